@@ -1,0 +1,121 @@
+"""A small run of every preset, built through public names alone, on model-written data."""
+
+import functools
+import json
+from pathlib import Path
+
+import glmjax
+from glmjax import causal, chatglm, cloze, cpm2, denoise, glm, xl
+
+FOLDER = Path(__file__).parent
+RECORDS = json.loads((FOLDER / "records.json").read_text(encoding="utf-8"))
+TOKENIZER = glmjax.load_tokenizer()
+
+
+@functools.cache
+def corpus():
+    lines = glmjax.sample_text().read_text(encoding="utf-8").splitlines()
+    texts = [json.loads(line)["text"][: 20 + 17 * number] for number, line in enumerate(lines)]
+    return glmjax.Corpus.from_lists(TOKENIZER.encode(texts), tokenizer=TOKENIZER)
+
+
+def file(folder, name):
+    path = folder / f"{name}.jsonl"
+    path.write_text("".join(json.dumps(record) + "\n" for record in RECORDS[name]))
+    return path
+
+
+def documents(config, **options):
+    return lambda folder: glmjax.Loader(corpus(), config(), 8, seed=3, **options)
+
+
+def examples(recipe, data, config, **options):
+    return lambda folder: glmjax.Loader(
+        recipe.load(file(folder, data), config, TOKENIZER), config, 4, seed=3, **options
+    )
+
+
+def of_corpus(recipe, name, loader=None, **options):
+    return documents(lambda: recipe.preset(name, corpus=corpus(), **{"seq_length": 48} | options), **loader or {})
+
+
+def with_tasks(folder):
+    config = glm.preset("base", corpus=corpus(), seq_length=96, multi_task_ratio=0.5, bert_prob=0)
+    tasks = cloze.preset("sst2", like=config)
+    mixture = glmjax.Mixture({"sst2": cloze.load(file(folder, "sst2"), tasks, TOKENIZER)}, temperature=0.8)
+    return glmjax.Loader(corpus(), config, 8, tasks=(mixture, tasks))
+
+
+def mixed(folder):
+    other = glmjax.Corpus.from_lists([range(100, 160), range(200, 230)])
+    config = causal.preset("pangu", corpus=corpus(), seq_length=48)
+    return glmjax.Loader(glmjax.Mixture({"a": corpus(), "b": other}, [3, 1]), config, 8, seed=3, blank_seed=4)
+
+
+def from_rows(folder):
+    pairs = glmjax.Pairs.from_lists([[11, 12], [13], [14, 15, 16]], [[21, 22], [23], [24]])
+    return glmjax.Loader(pairs, chatglm.preset("v1", **SHORT), 4)
+
+
+class Windows(denoise.Config):
+    """A user's own objective. Its saved states carry the name of this module."""
+
+
+@denoise.recipe(Windows, glmjax.Rows, random=True)
+def blank_windows(config, row, stream):
+    start = 1 + denoise.below(stream.fork("row", row.index).bits("start"), 8)
+    return denoise.blank(config, row, start[None], (row.lengths > 12)[None] * 3)
+
+
+def chat(name, data="pairs", loader=None, **options):
+    return examples(chatglm, data, chatglm.preset(name, **SHORT | options), **loader or {})
+
+
+def cpm(name, data=None, loader=None, **options):
+    return examples(cpm2, data or name, cpm2.preset(name, tokenizer=TOKENIZER, **options), **loader or {})
+
+
+SHORT = {"max_source_length": 32, "max_target_length": 8}
+GLM = ("base", "large", "roberta_large", "10B", "10B_longer", "10B_chinese", "10B_chinese_longer", "large_chinese")
+CPM2 = ("c3", "ccpm", "lcqmc", "math", "lcsts", "wmt", "adgen", "kdconv", "sogoulog")
+CLOZE = (
+    "mnli",
+    "cola",
+    "mrpc",
+    "qnli",
+    "qqp",
+    "sst2",
+    "agnews",
+    "yelp-polarity",
+    "yelp-full",
+    "yahoo",
+    "squad",
+    "race",
+)
+RUNS = {
+    **{f"glm {name}": of_corpus(glm, name) for name in GLM},
+    "glm masked_lm": of_corpus(glm, "base", masked_lm=True),
+    "glm encoder_decoder": of_corpus(glm, "base", encoder_decoder=True, isolate_documents=True),
+    "glm tasks": with_tasks,
+    **{f"causal {name}": of_corpus(causal, name) for name in ("pangu", "pangu_multilingual", "megatron")},
+    "causal packed": of_corpus(causal, "megatron", {"pack": 64}),
+    "causal mixed": mixed,
+    **{f"denoise {name}": of_corpus(denoise, name) for name in ("t5", "prefix_lm", "ul2", "fim")},
+    "denoise own": documents(lambda: Windows(**denoise.preset("t5", corpus=corpus(), seq_length=48).as_dict())),
+    "xl": documents(lambda: xl.Config(eos_id=1, seq_length=16, mem_length=8, loader_scatter=2)),
+    "xl without memory": documents(lambda: xl.Config(eos_id=1, seq_length=16), epochs=1),
+    **{f"chatglm {name}": chat(name) for name in ("v1", "v2", "v3", "v4")},
+    **{f"chatglm {name} eval": chat(name, phase="eval") for name in ("v1", "v2")},
+    **{f"chatglm {name} packed": chat(name, loader={"pack": 96}) for name in ("v1", "v2")},
+    "chatglm v3 messages": chat("v3", "messages"),
+    "chatglm v4 messages packed": chat("v4", "messages", {"pack": 96}, loss_per="example"),
+    "chatglm rows": from_rows,
+    **{f"cpm2 {name}": cpm(name) for name in CPM2},
+    "cpm2 c3 prompts": cpm("c3", prompt_len=12, mask_prompt2token=True),
+    "cpm2 lcqmc infer": cpm("lcqmc", do_infer=True),
+    "cpm2 lcsts packed": cpm("lcsts", loader={"pack": (48, 24)}, prompt_len=2),
+    "cpm2 sogoulog test": cpm("sogoulog", "sogoulog_test", split="test"),
+    **{
+        f"cloze {name}": examples(cloze, name, cloze.preset(name, tokenizer=TOKENIZER, seq_length=96)) for name in CLOZE
+    },
+}

@@ -1,0 +1,54 @@
+"""A seed gives the batches and exports that it gave in the first release, and that release's states resume.
+
+pins.jsonl was written by the first release, with `describe`. Change a line only together with the changelog.
+"""
+
+import hashlib
+import json
+
+import numpy as np
+import pytest
+
+import glmjax
+from glmjax import interop, study
+from tests.released.runs import FOLDER, RUNS
+
+TRAINERS = ("glm", "mindformers", "chatglm-hf", "pangu", "megatron", "cpm2", "hf")
+
+
+def exported(batches, trainer):
+    """Hash a trainer's columns, or return None if it refuses the batches."""
+    content = hashlib.sha256()
+    try:
+        for batch in batches:
+            for name, column in interop.to_numpy(batch, trainer).items():
+                array = np.asarray(column)
+                content.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
+    except ValueError as error:
+        assert "cannot express" in str(error)
+        return None
+    return content.hexdigest()[:12]
+
+
+def describe(loader):
+    steps = (0, 1, 1000) if loader.endless else (0, len(loader) - 1)
+    batches = [glmjax.collate(loader.config_at(step), *loader[step]) for step in steps]
+    return {
+        "batches": [study.fingerprint(batch) for batch in batches],
+        "exports": {trainer: digest for trainer in TRAINERS if (digest := exported(batches, trainer))},
+        "state": loader.state(1),
+    }
+
+
+def pinned(name):
+    lines = (FOLDER / "pins.jsonl").read_text(encoding="utf-8").splitlines()
+    return next(pin for pin in map(json.loads, lines) if pin["run"] == name)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_is_as_released(name, tmp_path):
+    loader, pin = RUNS[name](tmp_path), pinned(name)
+    found = describe(loader)
+    assert found["batches"] == pin["batches"]
+    assert found["exports"] == pin["exports"]
+    assert loader.resume(pin["state"]) == 1
