@@ -96,7 +96,7 @@ def cases(size: str) -> Iterator[Case]:
         _write_sources(folder, count)
         corpus = glmjax.Corpus.open(folder / "corpus")
         for preset in ("glm-base", "glm-large_chinese", "t5", "pangu", "chatglm-v1", "cpm2-lcqmc", "cloze-sst2"):
-            source = folder / ("corpus" if presets.family_of(preset).documents else "data.jsonl")
+            source = folder / ("corpus" if "corpus" in presets.find_preset(preset)[0].reads else "data.jsonl")
             words = [source, "--preset", preset, "--batch-size", rows]
             if size == "small":
                 yield _case(preset, f"{rows} rows", ["show", *words], {}, START_JAX)

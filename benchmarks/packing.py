@@ -9,6 +9,7 @@ from benchmarks.chatglm import original
 from benchmarks.fine_tuning import STEPS, device_cases, random_pairs
 from benchmarks.harness import Case, Work, reference_file
 from glmjax import chatglm
+from glmjax.core.recipe import recipe_of
 from glmjax.host.packing import PackedExamples
 from glmjax.host.planner import Plan
 from glmjax.host.ragged import Ragged
@@ -44,7 +45,7 @@ def cases(size: str) -> Iterator[Case]:
     name, prompts, answers = advertisements(COUNTS[size])
     config = chatglm.preset("v1")
     examples = Ragged(glmjax.Pairs.joined(prompts, answers), config.limits)
-    packed, lengths = PackedExamples(config, examples, LENGTH), config.example_lengths(examples.examples)
+    packed, lengths = PackedExamples(config, examples, LENGTH), recipe_of(config).packed_lengths(examples.examples)
     grain = first_fit(lengths[0])
     fills = f"{packed.fill[0]:.1%} full against {lengths[0].sum() / grain(0) / LENGTH:.1%}"
     shape, others = f"{len(examples)} {name} pairs at {LENGTH}, {fills}", {"Grain first-fit": grain}

@@ -12,6 +12,7 @@ import glmjax
 from benchmarks.harness import Case, Work, reference_file
 from examples import tiny_glm, train
 from glmjax import chatglm, glm
+from glmjax.core.recipe import recipe_of
 from glmjax.host.sample import sample_text
 
 SHARES = {"small": (train.BATCH_SIZE, train.SEQ_LENGTH), "usual": (4, 512)}
@@ -77,7 +78,7 @@ def _packing(source: int, target: int, length: int) -> Case:
     packed = glmjax.pack(config, pairs, length)
     # The rows must stand for the whole set: of many draws, take that nearest to its examples and tokens a row.
     members = packed.examples.index
-    lengths = np.where(members < 0, 0, config.example_lengths(pairs)[0][members])
+    lengths = np.where(members < 0, 0, recipe_of(config).packed_lengths(pairs)[0][members])
     per_row = np.stack([(members >= 0).sum(1), lengths.sum(1)], axis=1)
     draws = np.argsort(np.random.default_rng(0).random((1000, len(packed))))[:, : PACKED_SLOTS // length]
     chosen = draws[np.abs(per_row[draws].mean(1) / per_row.mean(0) - 1).sum(1).argmin()]

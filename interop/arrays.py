@@ -9,10 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from glmjax.common import checks
-from glmjax.common.draws import AnyArray
-from glmjax.common.rows import as_array
-from glmjax.device.batch import BaseBatch
+from glmjax.core import checks
+from glmjax.core.batch import BaseBatch
+from glmjax.core.draws import AnyArray
+from glmjax.core.rows import as_array
 
 
 def library(array: AnyArray) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from glmjax.common import checks
+from glmjax.core import checks
 from glmjax.interop.backend import check_loader, collate_step
 from glmjax.interop.convention import Trainer
 from glmjax.interop.export import to_numpy

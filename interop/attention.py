@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmjax.common import checks
+from glmjax.core import checks
+from glmjax.core.batch import BaseBatch
 from glmjax.device.attention.forms import Part, is_causal, mask_of, segment_ids
-from glmjax.device.batch import BaseBatch
 
 
 class Varlen(NamedTuple):

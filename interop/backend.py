@@ -5,8 +5,8 @@ from typing import Any
 
 import jax
 
-from glmjax.common.forks import check_not_forked
-from glmjax.device.collate import collate
+from glmjax.core.collate import collate
+from glmjax.core.forks import check_not_forked
 from glmjax.host.loader import Loader
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
-from glmjax.common import checks
+from glmjax.core import checks
 from glmjax.interop.backend import check_loader, collate_step
 from glmjax.interop.collator import in_worker
 from glmjax.interop.convention import Columns, Trainer

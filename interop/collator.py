@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from glmjax.common import checks
-from glmjax.common.rows import Rows
-from glmjax.configs.glm import Config
+from glmjax.core import checks
+from glmjax.core.rows import Rows
+from glmjax.glm.config import Config
+from glmjax.glm.namespace import config_from
 from glmjax.host.loader import order, ranks
 from glmjax.interop.backend import collate_on
 from glmjax.interop.convention import Columns
 from glmjax.interop.export import map_tensors, to_torch
-from glmjax.interop.namespace import config_from
 
 _KEYS_AHEAD = 256
 _COLLATORS: "weakref.WeakValueDictionary[uuid.UUID, Collator]" = weakref.WeakValueDictionary()

@@ -4,10 +4,12 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from glmjax.common import checks
-from glmjax.common.draws import AnyArray
-from glmjax.configs.base import Config
-from glmjax.device.batch import Seq2SeqBatch
+from glmjax.core import checks
+from glmjax.core.batch import AnyBatch, Seq2SeqBatch
+from glmjax.core.config import Settings
+from glmjax.core.draws import AnyArray
+from glmjax.core.facts import ExportSettings
+from glmjax.core.recipe import recipe_of
 from glmjax.interop.arrays import library
 
 MASK_FORMS = ("attend", "block", "additive", "none")
@@ -15,8 +17,13 @@ MASK_DTYPES = ("bool", "int32", "int64", "float16", "bfloat16", "float32")
 Columns = dict[str, Any]
 
 
-@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Trainer(Config):
+def settings_of(batch: AnyBatch) -> ExportSettings:
+    """Return what the batch's recipe tells the exports."""
+    return recipe_of(batch.config).export_settings()
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Trainer(Settings):
     """What a trainer reads. Any field but the first two can be overridden in a call of `to_numpy` or `to_torch`.
 
     Attributes:

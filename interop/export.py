@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from glmjax.common import checks
-from glmjax.common.status import Status
-from glmjax.device.recipes.cpm2 import split_pairs
+from glmjax.core import checks
+from glmjax.core.recipe import recipe_of
+from glmjax.core.status import Status
 from glmjax.interop import arrays
 from glmjax.interop.convention import Columns, Trainer
 from glmjax.interop.square import Square, looks_back_only
@@ -82,7 +82,7 @@ def map_tensors(function: Any, result: Any) -> Any:
 
 
 def _model_rows(batch: Any) -> Any:
-    return split_pairs(batch) if "negative_tokens" in batch.extras else batch
+    return recipe_of(batch.config).model_rows(batch)
 
 
 def _columns(trainer: Trainer, batch: Any) -> Columns:

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 import glmjax
-from glmjax.common import checks
-from glmjax.common.status import Status
+from glmjax.core import checks
+from glmjax.core.status import Status
 from glmjax.interop.ascend import check_plain_dtypes
 from glmjax.interop.backend import check_loader, collate_step
 from glmjax.interop.convention import Columns, Trainer

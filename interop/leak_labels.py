@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from glmjax.device.batch import BaseBatch
+from glmjax.core.batch import BaseBatch
 
 Model = Callable[[Any], Any]
 

@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from glmjax.common import checks
+from glmjax.core import checks
+from glmjax.core.batch import BaseBatch, Seq2SeqBatch
+from glmjax.core.mask import Mask
 from glmjax.device.attention.forms import mask_of
-from glmjax.device.batch import BaseBatch, Seq2SeqBatch
-from glmjax.device.mask import Mask
 from glmjax.interop.leak_labels import Model, as_floats, label_problems, loss_problems
 
 _GOLDEN = 0.6180339887

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmjax.common.draws import AnyArray
-from glmjax.device.mask import Mask
+from glmjax.core.draws import AnyArray
+from glmjax.core.mask import Mask
 from glmjax.interop.arrays import arange, library
 
 _SHORT_ROW = 256

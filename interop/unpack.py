@@ -3,13 +3,14 @@
 import dataclasses
 from typing import Any
 
-from glmjax.common.draws import AnyArray
-from glmjax.device.batch import Seq2SeqBatch
-from glmjax.device.mask import Mask
+from glmjax.core.batch import Seq2SeqBatch
+from glmjax.core.draws import AnyArray
+from glmjax.core.mask import Mask
 from glmjax.interop.arrays import arange, keep, last_of, library, stretches
+from glmjax.interop.convention import settings_of
 
 
-def is_packed(batch: Any) -> bool:
+def has_segments(batch: Any) -> bool:
     """Say whether any row's last token is cut off from its first."""
     return bool(last_of(batch.mask.start, batch.lengths).any())
 
@@ -37,9 +38,9 @@ class _Stretches:
 def unpack(batch: Any, width: int = 0, encoder_width: int = 0) -> Any:
     """Return a batch with one segment a row, at least as wide as asked. A filler row stays one row.
 
-    The extra "examples" becomes one number a row. Other extras are repeated for each segment of their row.
+    A packed batch's extras have an entry for each example. Other extras are repeated for each segment of their row.
     """
-    xp, start, pad = library(batch.tokens), batch.mask.start, getattr(batch.config, "pad_id", None) or 0
+    xp, start, pad = library(batch.tokens), batch.mask.start, settings_of(batch).pad_id or 0
     index = arange(start.shape[1], start)
     opens = (start == index) & (index < batch.lengths.clip(1, None)[:, None])
     (flat,) = xp.where(opens.reshape(-1))  # several times faster than on two axes
@@ -56,10 +57,9 @@ def unpack(batch: Any, width: int = 0, encoder_width: int = 0) -> Any:
         "lengths": new.lengths,
         "status": batch.status[rows],
         "objective": batch.objective[rows],
-        "extras": {name: extra[rows] for name, extra in batch.extras.items()},
+        "extras": {name: extra[rows, number] if batch.packed else extra[rows] for name, extra in batch.extras.items()},
+        "packed": False,
     }
-    for name in {"examples", "idx"} & {name for name, extra in batch.extras.items() if extra.ndim == 2}:
-        fields["extras"][name] = batch.extras[name][rows, number]
     if isinstance(batch, Seq2SeqBatch):
         keys = batch.cross_mask.start[rows, first], batch.cross_mask.stop[rows, first] * (new.lengths > 0)
         encoder = _Stretches(rows, *keys, encoder_width)

@@ -7,7 +7,7 @@ from typer import Option
 
 from glmjax.cli.job import Job
 from glmjax.cli.options import Request, parse_steps, with_request
-from glmjax.common.text import printable
+from glmjax.core.text import printable
 
 _LISTED = 100
 _SAMPLED_ROWS, _SEEDS = 1024, 4
@@ -20,6 +20,18 @@ def _list_bad(bad: Any) -> None:
         print(f"  {printable(str(error))}")
     if bad.count > len(bad.errors):
         print(f"  and {bad.count - len(bad.errors):,} more")
+
+
+def _lengths(job: Job, source: Any) -> dict[str, Any]:
+    """Return the lengths of each part of a source's items, before any cut."""
+    import numpy as np
+
+    from glmjax import Corpus
+    from glmjax.core.facts import Lengths
+
+    if isinstance(source, Corpus):
+        return {"documents": Lengths(np.diff(source.starts))}
+    return job.recipe(job.config).lengths(source)
 
 
 def _plan(job: Job, wanted: range | None) -> tuple[Any, range, bool]:
@@ -55,9 +67,9 @@ def check(
     wanted = None if steps is None else parse_steps(steps)
     from glmjax import study
     from glmjax.cli import report
-    from glmjax.common import checks
+    from glmjax.core import checks
     from glmjax.host.files import BadRecords
-    from glmjax.study import lengths, plots, spans
+    from glmjax.study import plots
 
     if plot:
         checks.choice("--plot file type", plot.suffix.lower(), (".png", ".svg", ".pdf"))
@@ -71,15 +83,14 @@ def check(
             _list_bad(bad)
     parts: dict[str, Any] = {}
     for number, (path, source) in enumerate(sources.items()):
-        if hasattr(source, "verify"):
-            source.verify()
-        own = lengths.lengths_of(source, job.config)
+        source.verify()
+        own = _lengths(job, source)
         parts |= {f"{name} of source {number}" if request.mix else name: own[name] for name in own}
         print(*report.source(path, source, own, clean=not bad.count), "", sep="\n")
 
     loader, wanted, complete = _plan(job, wanted)
     vary = "seed" if request.blank_seed is None else "blank_seed"
-    first, count = getattr(loader, vary), seeds or (_SEEDS if spans.has_blanks(job.config) else 1)
+    first, count = getattr(loader, vary), seeds or (_SEEDS if job.recipe.random else 1)
     found = study.survey(loader, wanted, range(first, first + count), vary=vary)
     print(*report.batches(found, loader, vary, complete), sep="\n")
     if plot:

@@ -4,7 +4,6 @@ import functools
 import shutil
 import tempfile
 import weakref
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ class Job:
         bad: Takes the bad records, to be reported by the caller. By default `--skip-bad` decides.
 
     Attributes:
+        recipe: The preset's type of `Recipe`.
         config: The preset under `--set`.
         tokenizer: The tokenizer, or None if the source holds ids and none was named.
         sources: The corpus or examples of SOURCE and of each `--mix`, by path.
@@ -30,7 +30,8 @@ class Job:
     def __init__(self, request: Request, bad: Any = None) -> None:
         from glmjax.host.files import BadRecords
 
-        self.request, self.family = request, presets.family_of(request.preset)
+        self.request, (self.recipe, _) = request, presets.find_preset(request.preset)
+        self._documents = "corpus" in self.recipe.reads
         self._reports = bad is None
         self._bad = BadRecords(request.skip_bad, keep=1) if bad is None else bad
         self._reading: dict[str, Any] = {
@@ -48,11 +49,11 @@ class Job:
         if self._named_tokenizer is not None or self._is_stored(self.request.source):
             return self._named_tokenizer
         built_in = glmjax.load_tokenizer()
-        return built_in if not self.family.documents or self._first.tokenizer_digest == built_in.digest else None
+        return built_in if not self._documents or self._first.tokenizer_digest == built_in.digest else None
 
     @functools.cached_property
     def config(self) -> Any:
-        from_corpus = self.family.documents and not self._is_stored(self.request.source)
+        from_corpus = self._documents and not self._is_stored(self.request.source)
         corpus = self._first if from_corpus else None
         return presets.config_of(self.request.preset, self.request.settings, corpus=corpus, tokenizer=self.tokenizer)
 
@@ -87,14 +88,17 @@ class Job:
         return glmjax.collate(self.loader.config_at(step), *self.loader[step])
 
     def _tasks(self) -> tuple[Any, Any]:
+        from glmjax import cloze
+
         request = self.request
-        if request.tasks is None or request.task_folder is None or not getattr(self.config, "multi_task_ratio", 0):
+        share = self.recipe(self.config).loader_settings().task_share
+        if request.tasks is None or request.task_folder is None or not share:
             raise ValueError("--tasks needs --task-folder and a GLM preset with --set multi_task_ratio above 0")
         if self.tokenizer is None:
             raise ValueError("--tasks needs the --tokenizer that made the corpus")
-        config, names = glmjax.cloze.preset(like=self.config), request.tasks.replace(",", " ").split()
+        config, names = cloze.preset(like=self.config), request.tasks.replace(",", " ").split()
         reading = {"encoding": request.encoding, "skip_bad": request.skip_bad}
-        return glmjax.cloze.load_tasks(request.task_folder, names, config, self.tokenizer, **reading), config
+        return cloze.load_tasks(request.task_folder, names, config, self.tokenizer, **reading), config
 
     @property
     def _first(self) -> Any:
@@ -104,11 +108,11 @@ class Job:
         """Say whether a source holds this recipe's finished rows, as MindRecord."""
         from glmjax.host.files import is_mindrecord
 
-        return self.family.recipe in ("causal", "chatglm") and is_mindrecord(path)
+        return "mindrecord" in self.recipe.reads and is_mindrecord(path)
 
     def _open(self, path: Path) -> Any:
         request = self.request
-        if request.eod_id is not None and (self._is_stored(path) or not self.family.documents):
+        if request.eod_id is not None and (self._is_stored(path) or not self._documents):
             raise ValueError(f"--eod-id is for stored documents, but {request.preset} reads {path} as whole examples")
         if self._is_stored(path):
             options = {"columns": self._reading["columns"], "skip_bad": self._bad}
@@ -116,13 +120,12 @@ class Job:
         if request.data_start_index:
             raise ValueError(f"--data-start-index counts MindRecord files of finished rows, and {path} holds none")
         if glmjax.Corpus.is_at(path):
-            if not self.family.documents:
+            if not self._documents:
                 raise ValueError(f"{path} is a corpus of documents, but {request.preset} reads a file of examples")
             return glmjax.Corpus.open(path, self._named_tokenizer, eod_id=request.eod_id)
-        if self.family.documents:
+        if self._documents:
             return self._prepare(path)
-        recipe = import_module(f"glmjax.{self.family.recipe}")
-        examples = recipe.load(path, self.config, self.tokenizer, **self._reading)
+        examples = self.recipe(self.config).load(path, self.tokenizer, **self._reading)
         self._note_default_tokenizer()
         return examples
 

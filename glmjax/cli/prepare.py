@@ -1,8 +1,6 @@
 """`glmjax prepare`: text to a corpus."""
 
 import contextlib
-import pkgutil
-import sys
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,7 +10,7 @@ from typer import Argument, Option
 
 from glmjax.cli import options, presets
 from glmjax.cli.terminal import note
-from glmjax.common.text import printable
+from glmjax.core.text import printable
 
 
 def _filter(name: str | None) -> Any:
@@ -22,11 +20,7 @@ def _filter(name: str | None) -> Any:
         name = "glmjax.host.corpus:filter_english"
     if ":" not in name:
         raise ValueError(f"--filter takes english, or MODULE:FUNCTION for one of your own, got {name!r}")
-    sys.path.append(str(Path.cwd()))  # last, so that no file here shadows a library
-    try:
-        return pkgutil.resolve_name(name)
-    except (AttributeError, ImportError) as error:
-        raise ValueError(f"--filter {name} cannot be loaded: {error}") from error
+    return presets.import_users("--filter", name)
 
 
 def _special_ids(preset: str | None, settings: list[str] | None) -> Callable[[Any], dict[str, Any]] | None:
@@ -35,14 +29,13 @@ def _special_ids(preset: str | None, settings: list[str] | None) -> Callable[[An
         if settings:
             raise ValueError("--set changes the options of a preset; name it with --preset")
         return None
-    if not presets.family_of(preset).documents:
+    recipe, _ = presets.find_preset(preset)
+    if "corpus" not in recipe.reads:
         raise ValueError(f"{preset} reads its file of examples directly, with no corpus; try: glmjax check FILE")
 
     def read(vocabulary: Any) -> dict[str, Any]:
         config = presets.config_of(preset, settings, corpus=types.SimpleNamespace(vocabulary=vocabulary))
-        if hasattr(config, "ids"):
-            return config.ids.as_dict()
-        return {name: value for name, value in config.as_dict().items() if name.endswith("_id")}
+        return recipe(config).special_ids()
 
     return read
 

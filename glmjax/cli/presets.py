@@ -1,74 +1,59 @@
 """The names that `--preset` takes, and the config that each gives under `--set`."""
 
-import inspect
-import typing
-from collections.abc import Callable, Iterable
-from importlib import import_module
-from typing import Any, NamedTuple
+from __future__ import annotations
 
+import pkgutil
+import sys
+import typing
+from collections.abc import Iterable
+from pathlib import Path
+
+import glmjax
 from glmjax.cli.options import parse_pairs, parse_value
 
-
-class Family(NamedTuple):
-    """The presets of one recipe.
-
-    Attributes:
-        recipe: The module of `glmjax.configs` with `Config` and `preset`. For examples, that of `glmjax` has `load`.
-        prefix: What stands before a preset's own name on the command line.
-        table: The name of the module's table of presets.
-        documents: Whether rows are cut from a corpus, rather than made of examples.
-        preset: Stands in for the module's `preset` and table, where it has none.
-    """
-
-    recipe: str
-    prefix: str
-    table: str = "PRESETS"
-    documents: bool = False
-    preset: Callable[..., Any] | None = None
-
-    @property
-    def module(self) -> Any:
-        return import_module(f"glmjax.configs.{self.recipe}")
-
-    @property
-    def names(self) -> list[str]:
-        return [self.prefix + name for name in ([""] if self.preset else getattr(self.module, self.table))]
+if typing.TYPE_CHECKING:
+    from glmjax.core.vocabulary import HasVocabulary
+    from glmjax.host.tokenizers import Tokenizer
+    from glmjax.recipe import BaseConfig, Recipe
 
 
-def _xl(_: str, *, corpus: Any = None, tokenizer: Any = None, **options: Any) -> Any:
-    """Transformer-XL rows are a mode of GLM's trainer, and end documents with its eos."""
-    from glmjax.configs import glm, xl
-
-    return xl.Config(eos_id=glm.preset("base", corpus=corpus, tokenizer=tokenizer).ids.eos).replace(**options)
-
-
-FAMILIES = (
-    Family("glm", "glm-", documents=True),
-    Family("chatglm", "chatglm-"),
-    Family("cpm2", "cpm2-", "TASKS"),
-    Family("cloze", "cloze-"),
-    Family("causal", "", documents=True),
-    Family("denoise", "", documents=True),
-    Family("xl", "transformer-xl", documents=True, preset=_xl),
-)
+def import_users(option: str, name: str) -> object:
+    """Import MODULE or MODULE:NAME of the user's own, which may lie in the working folder."""
+    sys.path.append(str(Path.cwd()))  # last, so that no file here shadows a library
+    try:
+        return pkgutil.resolve_name(name)
+    except (AttributeError, ImportError) as error:
+        raise ValueError(f"{option} {name} cannot be loaded: {error}") from error
 
 
-def family_of(preset: str) -> Family:
-    """Return a preset's family, or suggest the nearest name."""
-    from glmjax.common import checks
+def find_preset(preset: str) -> tuple[type[Recipe[BaseConfig]], str]:
+    """Return the recipe of NAME or MODULE:NAME, and the name without its prefix. Otherwise suggest the nearest."""
+    from glmjax.core import checks
+    from glmjax.core.recipe import RECIPES
 
-    known = {name: family for family in FAMILIES for name in family.names}
+    for name in glmjax.RECIPE_MODULES:
+        getattr(glmjax, name)
+    module, _, preset = preset.rpartition(":")
+    if module:
+        import_users("--preset", module)
+    own = [recipe for recipe in RECIPES.values() if f"{recipe.__module__}.".startswith(f"{module or 'glmjax'}.")]
+    known = {recipe.prefix + name: (recipe, name) for recipe in own for name in recipe.presets}
     return known[checks.choice("preset", preset, known)]
 
 
-def config_of(preset: str, settings: Iterable[str] | None = None, *, corpus: Any = None, tokenizer: Any = None) -> Any:
+def config_of(
+    preset: str,
+    settings: Iterable[str] | None = None,
+    *,
+    corpus: HasVocabulary | None = None,
+    tokenizer: Tokenizer | None = None,
+) -> BaseConfig:
     """Return a preset's config under the arguments of `--set`, with what it takes from a corpus or tokenizer."""
-    family = family_of(preset)
-    build = family.preset or family.module.preset
-    takes, wanted = inspect.signature(build).parameters, typing.get_type_hints(family.module.Config)
-    options = {name: value for name, value in (("corpus", corpus), ("tokenizer", tokenizer)) if name in takes}
+    recipe, name = find_preset(preset)
+    wanted = typing.get_type_hints(recipe.config_type)
+    options: dict[str, typing.Any] = {"tokenizer": tokenizer} | ({} if corpus is None else {"corpus": corpus})
     for typed, text in parse_pairs("--set", settings).items():
-        if (name := typed.replace("-", "_")) in ("name", "corpus", "tokenizer"):
+        if (option := typed.replace("-", "_")) in ("name", "corpus", "tokenizer"):
             raise ValueError(f"--set {typed} is no option of a preset; use SOURCE, --preset or --tokenizer")
-        options[name] = parse_value(text, wanted.get(name))
-    return build(preset.removeprefix(family.prefix), **options)
+        options[option] = parse_value(text, wanted.get(option))
+    return recipe.preset(name, **options)

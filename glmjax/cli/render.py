@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 from glmjax.cli.terminal import table
-from glmjax.common.status import Status
-from glmjax.common.text import printable
-from glmjax.configs.names import Names
+from glmjax.core.status import Status
+from glmjax.core.text import printable
+from glmjax.study.names import Names
 
 _PICTURE = 36
 """The most queries or keys that a picture shows. Each key is two characters wide, so that a square looks square."""

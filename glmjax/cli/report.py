@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from glmjax.cli.terminal import table
-from glmjax.common.status import Status
-from glmjax.common.text import printable
+from glmjax.core.facts import Lengths
+from glmjax.core.status import Status
+from glmjax.core.text import printable
 from glmjax.host.corpus import Corpus
 from glmjax.study import Survey
-from glmjax.study.lengths import Lengths
 
 _PERCENTILES = (50, 90, 95, 99)
 _SUGGESTED = (90, 99, 100)
@@ -72,7 +72,7 @@ def _spread(by_seed: np.ndarray, form: str) -> str:
 
 
 def _objectives(found: Survey, config: Any) -> Iterator[str]:
-    shares, rows = getattr(config, "shares", {}), []
+    shares, rows = config.shares, []
     for name, each in found.objectives.items():
         share = f"{shares[name]:.1%}" if name in shares else "-"
         ratios = (_spread(values, ".1%") for values in (found.mix[name], found.loss_shares[name], each.mask_ratio))

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Container, Iterable, Sequence
 
-from glmjax.common.text import printable
+from glmjax.core.text import printable
 
 
 def note(message: object) -> None:

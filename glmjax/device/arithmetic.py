@@ -4,8 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from glmjax.common.draws import Stream
-from glmjax.device.fusion import settle
+from glmjax.core.draws import Stream
+from glmjax.device.fusion import materialize
 from glmjax.device.tables import iota, take
 
 
@@ -25,9 +25,9 @@ def quotient(a: Array | int, b: Array) -> Array:
 
 def fork(stream: Stream, purpose: str, counter: Array) -> Stream:
     """Return `stream.fork(purpose, counter)`, computed once."""
-    return Stream(*map(settle, stream.fork(purpose, counter)))
+    return Stream(*map(materialize, stream.fork(purpose, counter)))
 
 
 def draws(stream: Stream, purpose: str, count: int) -> Array:
     """Return a table of `count` uint32 draws."""
-    return settle(stream.bits(purpose, iota(count)))
+    return materialize(stream.bits(purpose, iota(count)))

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from glmjax.device.fusion import settle
-from glmjax.device.runs import Runs
+from glmjax.device.fusion import materialize
+from glmjax.device.partition import Partition
 from glmjax.device.tables import following, iota, look_up, previous, put, running_max, running_sum, take
 
 _BITS = np.uint32(1) << np.arange(32, dtype=np.uint32)
@@ -38,7 +38,7 @@ class BitSet:
     def where(cls, member: Array) -> "BitSet":
         """Return the positions at which the bool vector `member` is true."""
         member = jnp.pad(member, (0, -len(member) % 32)).reshape(-1, 32)
-        return cls(settle(jnp.where(member, _BITS[None], np.uint32(0)).sum(1, dtype=jnp.uint32)))
+        return cls(materialize(jnp.where(member, _BITS[None], np.uint32(0)).sum(1, dtype=jnp.uint32)))
 
     @classmethod
     def of(cls, positions: Array, size: int) -> "BitSet":
@@ -48,21 +48,21 @@ class BitSet:
 
     @functools.cached_property
     def _before_word(self) -> Array:
-        counts = settle(_count(self.words))
-        return settle(running_sum(counts) - counts)
+        counts = materialize(_count(self.words))
+        return materialize(running_sum(counts) - counts)
 
     def rank(self, positions: Array) -> Array:
         """Count the members below each of `positions`, which are not negative."""
-        word = settle(jnp.minimum(positions >> 5, len(self.words) - 1))
+        word = materialize(jnp.minimum(positions >> 5, len(self.words) - 1))
         below = jnp.where(word == positions >> 5, _bit(positions) - 1, ~np.uint32(0))
-        return settle(look_up(self._before_word, word) + _count(look_up(self.words, word) & below))
+        return materialize(look_up(self._before_word, word) + _count(look_up(self.words, word) & below))
 
     def _counts_by_word(self) -> Array:
         return self._before_word[:, None] + _count(self.words[:, None] & _UP_TO[None])
 
     def running_count(self, size: int) -> Array:
         """Count the members at or below each of the positions 0 .. size - 1."""
-        return settle(self._counts_by_word()).reshape(-1)[:size]
+        return materialize(self._counts_by_word()).reshape(-1)[:size]
 
     def running_entry(self, table: Array, size: int) -> Array:
         """Return `table[running_count(size)]`, in one pass."""
@@ -73,7 +73,9 @@ class BitSet:
 
     @functools.cached_property
     def _last_before_word(self) -> Array:
-        return settle(previous(running_max(settle(self._last_in(self.words, iota(len(self.words)), -1) + 1))) - 1)
+        return materialize(
+            previous(running_max(materialize(self._last_in(self.words, iota(len(self.words)), -1) + 1))) - 1
+        )
 
     def last(self, positions: Array) -> Array:
         """Return the last member at or below each of `positions`, or -1."""
@@ -83,35 +85,35 @@ class BitSet:
     def running_last(self, size: int) -> Array:
         """Return the last member at or below each of the positions 0 .. size - 1, or -1."""
         # In two loops, each is light enough for XLA not to hand it to other threads.
-        word, seen = iota(len(self.words))[:, None], settle(self.words[:, None] & _UP_TO[None])
-        return settle(self._last_in(seen, word, self._last_before_word[:, None])).reshape(-1)[:size]
+        word, seen = iota(len(self.words))[:, None], materialize(self.words[:, None] & _UP_TO[None])
+        return materialize(self._last_in(seen, word, self._last_before_word[:, None])).reshape(-1)[:size]
 
     def members(self, count: int) -> Array:
         """List the first `count` members. Entries past the last member are arbitrary."""
-        slots = Runs(settle(_count(self.words)), count)
+        slots = Partition(materialize(_count(self.words)), count)
         word, skip, position = slots.spread(self.words), slots.offset, slots.owner * 32
         for half in (16, 8, 4, 2, 1):
             below = _count(word & np.uint32(2**half - 1))
             above = skip >= below
             word, skip = jnp.where(above, word >> half, word), jnp.where(above, skip - below, skip)
             position = jnp.where(above, position + half, position)
-        return settle(position)
+        return materialize(position)
 
     def below(self, limit: Array) -> "BitSet":
         """Return the members below `limit`."""
         word = iota(len(self.words))
         edge = (word == limit >> 5) * self.words & (_bit(limit) - 1)
-        return BitSet(settle(jnp.where(word < limit >> 5, self.words, edge)))
+        return BitSet(materialize(jnp.where(word < limit >> 5, self.words, edge)))
 
     def preceding(self) -> "BitSet":
         """Return the positions just before the members."""
         return BitSet(self.words >> 1 | following(self.words) << 31)
 
     def __or__(self, other: "BitSet") -> "BitSet":
-        return BitSet(settle(self.words | other.words))
+        return BitSet(materialize(self.words | other.words))
 
     def __sub__(self, other: "BitSet") -> "BitSet":
-        return BitSet(settle(self.words & ~other.words))
+        return BitSet(materialize(self.words & ~other.words))
 
 
 def is_among(tokens: Array, ids: Sequence[int]) -> Array:

@@ -13,12 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from glmjax.common.rows import Rows
-from glmjax.common.status import Status
+from glmjax.core.rows import Rows
+from glmjax.core.status import Status
 from glmjax.device.bitset import BitSet
-from glmjax.device.fusion import settle
+from glmjax.device.fusion import materialize
+from glmjax.device.partition import Partition
 from glmjax.device.pieces import Pieces
-from glmjax.device.runs import Runs
 from glmjax.device.tables import flags, iota, running_sum, take
 
 ORDER_BITS = 15
@@ -64,7 +64,7 @@ class Segments:
     @property
     def packed_start(self) -> Array:
         """Where each segment begins when all are laid end to end."""
-        return settle(running_sum(self.length) - self.length)
+        return materialize(running_sum(self.length) - self.length)
 
 
 @jax.tree_util.register_dataclass
@@ -84,9 +84,9 @@ class Spans:
     order: Array | None = None
 
     @functools.cached_property
-    def slots(self) -> Runs:
+    def slots(self) -> Partition:
         """The table's slots by segment."""
-        return Runs(self.counts, len(self.start))
+        return Partition(self.counts, len(self.start))
 
     def ahead_in_part_b(self, values: Array) -> Array:
         """For each span, sum the `values` of those that come before it in its segment's Part B."""
@@ -99,7 +99,7 @@ class Spans:
     def slot_places(self, segments: Segments) -> Array:
         """Return each span's index in its segment's Part A."""
         collapsed = self.slots.sum_ahead(jnp.maximum(self.length - 1, 0))
-        return settle(self.start - self.slots.spread(segments.start) - collapsed)
+        return materialize(self.start - self.slots.spread(segments.start) - collapsed)
 
 
 class Column(NamedTuple):
@@ -153,7 +153,7 @@ def _spread_columns(starts: list[Array], width: int, columns: list[Column]) -> l
         used += bits
 
     def joined(kinds: list[Array]) -> Array:
-        return settle(jnp.concatenate([settle(kind) for kind in kinds]))
+        return materialize(jnp.concatenate([materialize(kind) for kind in kinds]))
 
     pieces = Pieces(joined(starts), width)
     spread = [pieces.spread(joined(word)) for word in words]

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 
-def settle_on_cpu(values: Array) -> Array:
-    """`settle`, for code that is already in a CPU branch."""
+def materialize_on_cpu(values: Array) -> Array:
+    """`materialize`, for code that is already in a CPU branch."""
     if jax.__version_info__ >= (0, 11, 1):
         return lax.optimization_barrier(values)
     # Before 0.11.1, barriers vanish just ahead of fusion. But XLA does not fuse a division into a
@@ -16,11 +16,11 @@ def settle_on_cpu(values: Array) -> Array:
 
 
 @jax.jit
-def settle(values: Array) -> Array:
+def materialize(values: Array) -> Array:
     """Return integer `values` unchanged, and have a CPU compute them once, in a loop of their own.
 
     Left alone, XLA copies cheap arithmetic into every consumer, however often that reads it.
     """
     if values.shape == (1,) or not jnp.issubdtype(values.dtype, jnp.integer):
         return values
-    return lax.platform_dependent(values, cpu=settle_on_cpu, default=lambda values: values)
+    return lax.platform_dependent(values, cpu=materialize_on_cpu, default=lambda values: values)

@@ -7,14 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from glmjax.device.fusion import settle
+from glmjax.device.fusion import materialize
 from glmjax.device.tables import ALL_PAIRS, iota, previous, put, running_sum, sum_last_axis, take
 
 
 def count_at_most(values: Array, queries: Array, bound: int) -> Array:
     """For each of the `queries`, which lie in [0, bound), count the `values` that do not exceed it."""
     if len(values) <= ALL_PAIRS // 2:
-        return sum_last_axis((settle(values)[None] <= queries[:, None]).astype(jnp.int32))
+        return sum_last_axis((materialize(values)[None] <= queries[:, None]).astype(jnp.int32))
     return take(running_sum(put(bound, values, jnp.ones_like(values))), queries)
 
 
@@ -35,12 +35,12 @@ def sum_ahead(values: Array | None, keys: Array, bound: int) -> Array:
     """
     size = len(keys)
     if size <= ALL_PAIRS and bound * size < 2**31:
-        keys = settle(keys * size + iota(size))
+        keys = materialize(keys * size + iota(size))
         return sum_last_axis(
-            jnp.where(keys[None] < keys[:, None], np.int32(1) if values is None else settle(values)[None], 0)
+            jnp.where(keys[None] < keys[:, None], np.int32(1) if values is None else materialize(values)[None], 0)
         )
     order = _order(keys, bound)
-    return put(size, order, iota(size) if values is None else previous(running_sum(take(settle(values), order))))
+    return put(size, order, iota(size) if values is None else previous(running_sum(take(materialize(values), order))))
 
 
 def rank(keys: Array, bound: int) -> Array:
@@ -50,5 +50,5 @@ def rank(keys: Array, bound: int) -> Array:
 
 def sort(keys: Array, bound: int) -> Array:
     """Sort `keys`, which lie below `bound`."""
-    keys = settle(keys)
+    keys = materialize(keys)
     return put(len(keys), rank(keys, bound), keys) if len(keys) <= ALL_PAIRS else lax.sort(keys, is_stable=False)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from glmjax.device.fusion import settle, settle_on_cpu
+from glmjax.device.fusion import materialize, materialize_on_cpu
 
 IN_BOUNDS: dict = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 """Arguments of `.at[index].get` for indices that need no check."""
@@ -27,7 +27,7 @@ def iota(size: int) -> Array:
 
 @jax.jit
 def look_up(table: Array, index: Array) -> Array:
-    """Return `table[index]` for `settle`d indices that lie in the table."""
+    """Return `table[index]` for materialized indices that lie in the table."""
     if table.shape == (1,):
         return jnp.broadcast_to(table[0], index.shape)
 
@@ -38,16 +38,16 @@ def look_up(table: Array, index: Array) -> Array:
 
     def gather_apart(*both: Array) -> Array:
         # The barrier keeps look-ups from sharing one slow array of (row, index) pairs.
-        return settle_on_cpu(gather(*lax.optimization_barrier(both)))
+        return materialize_on_cpu(gather(*lax.optimization_barrier(both)))
 
     integers = jnp.issubdtype(table.dtype, jnp.integer)
     return lax.platform_dependent(table, index, cpu=gather_apart if integers else gather, default=gather)
 
 
 def take(table: Array, index: Array) -> Array:
-    """Return `table[index]`, with indices clipped to the table. A computed table is best `settle`d first."""
+    """Return `table[index]`, with indices clipped to the table. A computed table is best materialized first."""
     # A gather is scalar code, so arithmetic on its indices is better done in a loop of its own.
-    return look_up(table, settle(jnp.clip(index, 0, len(table) - 1)))
+    return look_up(table, materialize(jnp.clip(index, 0, len(table) - 1)))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -55,10 +55,12 @@ def put(size: int, index: Array, values: Array) -> Array:
     """Return a table of `size` zeros with `values` added at `index`. Indices past its end are dropped."""
 
     def scatter(index: Array, values: Array) -> Array:
-        return jnp.zeros(size, values.dtype).at[index].add(settle(values), mode="drop", wrap_negative_indices=False)
+        return (
+            jnp.zeros(size, values.dtype).at[index].add(materialize(values), mode="drop", wrap_negative_indices=False)
+        )
 
     def all_pairs(index: Array, values: Array) -> Array:
-        return sum_last_axis(jnp.where(iota(size)[:, None] == settle(index)[None], settle(values)[None], 0))
+        return sum_last_axis(jnp.where(iota(size)[:, None] == materialize(index)[None], materialize(values)[None], 0))
 
     # A scatter takes several kernels, and an accelerator pays more for each than for the pairs.
     cpu, others = (all_pairs if max(size, len(index)) <= most else scatter for most in (2 * _LANES, ALL_PAIRS))
@@ -104,7 +106,7 @@ def _running(combine: Callable[[Array, Array], Array], values: Array) -> Array:
     values, step, radix = values.astype(jnp.int32), 1, 8 if len(values) <= 64 else 4
     while step < len(values):
         shifts = range(0, min(step * radix, len(values)), step)
-        values = settle(jax.tree.reduce(combine, [lax.pad(values, np.int32(0), [(by, -by, 0)]) for by in shifts]))
+        values = materialize(jax.tree.reduce(combine, [lax.pad(values, np.int32(0), [(by, -by, 0)]) for by in shifts]))
         step *= radix
     return values
 
@@ -139,4 +141,4 @@ def sum_last_axis(terms: Array) -> Array:
     if size > ALL_PAIRS:
         return terms.sum(-1, dtype=terms.dtype)
     parts = [terms[..., first : first + _LANES].sum(-1, dtype=terms.dtype) for first in range(0, max(size, 1), _LANES)]
-    return settle(jax.tree.reduce(jnp.add, parts))
+    return materialize(jax.tree.reduce(jnp.add, parts))

@@ -1,46 +1,39 @@
-"""Packing: several examples to a row, so that little of it is padding.
+"""Packing: several examples to a row, so that little of it is padding. See `Recipe.packed_lengths`."""
 
-A recipe can pack if its config has `example_lengths(rows)`, which returns a tuple with the tokens
-that each example takes in each sequence (the decoder's, or the encoder's and the decoder's). It may
-also have `limits` (see `Ragged`) and a `check_packing()` that refuses options.
-"""
-
-import functools
-import hashlib
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from glmjax.common import checks
-from glmjax.common.draws import Stream
-from glmjax.common.packed import Packed, ragged_fields
-from glmjax.common.rows import Rows, pad
-from glmjax.configs.base import MAX_LENGTH
+from glmjax.core import checks
+from glmjax.core.config import MAX_LENGTH, BaseConfig
+from glmjax.core.draws import Stream
+from glmjax.core.packed import Packed
+from glmjax.core.recipe import recipe_of
+from glmjax.core.rows import BaseRows, pad
+from glmjax.host.examples import Examples
 from glmjax.host.planner import Plan
 from glmjax.host.ragged import Ragged, ranges
 
 
 class PackedExamples:
-    """`Examples` whose items are packed rows. The loader shuffles and shards them like any others.
+    """Examples planned into rows, which the loader shuffles and shards like any others.
 
     Attributes:
         fill: The share of each sequence's slots that hold tokens.
     """
 
-    def __init__(self, config: Any, source: Any, length: int | Sequence[int]):
-        if not hasattr(config, "example_lengths"):
-            raise TypeError(f"only ChatGLM, CPM-2 and causal rows can be packed, got the config {config!r:.60}")
-        getattr(config, "check_packing", lambda: None)()
-        if isinstance(source, Rows) or hasattr(source, "RAGGED"):
-            source = Ragged.from_rows(source, getattr(config, "limits", None))
+    def __init__(self, config: BaseConfig, source: BaseRows | Examples, length: int | Sequence[int]):
+        recipe = recipe_of(config)
+        if isinstance(source, BaseRows) and source.RAGGED:
+            source = Ragged.from_rows(source, recipe.limits())
         if not isinstance(source, Ragged):
             raise TypeError(f"packing needs rows such as Pairs, or a recipe's loaded examples, got {source!r:.60}")
         if not len(source):
             raise ValueError("there are no examples to pack")
-        source.check_limits(config)
+        lengths = recipe.packed_lengths(source.examples)
+        source.check_limits(recipe.limits())
         self.source = source
-        lengths = config.example_lengths(source.examples)
         wanted = tuple(length) if isinstance(length, Sequence) else (length,) * len(lengths)
         if len(wanted) != len(lengths):
             raise ValueError(f"length must be one number, or (encoder, decoder) for a recipe with both, got {length}")
@@ -63,22 +56,14 @@ class PackedExamples:
             for name, stored in source.stored.items()
         }
 
-    @functools.cached_property
-    def digest(self) -> str:
-        """A hash of the examples and the plan."""
-        content = hashlib.sha256(f"{self.source.digest}{self.widths}".encode())
-        for table in self.plan:
-            content.update(table.astype("<i8").data)
-        return content.hexdigest()
-
     def __len__(self) -> int:
         return self.plan.rows
 
-    def members(self, numbers: Any, stream: Stream | None = None) -> np.ndarray:
+    def members(self, numbers: ArrayLike, stream: Stream | None = None) -> np.ndarray:
         """Return [len(numbers), K]: the numbers of the examples in these rows, then -1."""
         return self.plan.members(np.asarray(numbers, np.int64), self._slots, stream)
 
-    def take(self, numbers: Any, stream: Stream | None = None) -> Packed:
+    def take(self, numbers: ArrayLike, stream: Stream | None = None) -> Packed:
         """Return these rows for `collate`. Number -1 gives a filler row.
 
         Args:
@@ -90,18 +75,16 @@ class PackedExamples:
         places = {name: ranges(source.starts[name][members].ravel(), each.ravel()) for name, each in stored.items()}
         tokens = {
             name: pad(getattr(source.examples, name)[places[lengths]], stored[lengths].sum(1), self._rooms[lengths])
-            for name, lengths in ragged_fields(source.examples).items()
+            for name, lengths in source.examples.ragged_fields().items()
         }
         index = np.where(members < 0, -1, source.examples.index[members])
         examples = source.select(members, **tokens, index=index)
         return Packed(examples, stored, np.arange(len(members), dtype=np.int32), self.widths)
 
-    def origin(self, number: int, stream: Stream | None = None) -> str:
-        """Say where a row's examples came from."""
-        return "; ".join(self.source.origin(int(each)) for each in self.members([number], stream)[0] if each >= 0)
 
-
-def pack(config: Any, examples: Any, length: int | Sequence[int], *, rows: int | None = None) -> Packed:
+def pack(
+    config: BaseConfig, examples: BaseRows | Examples, length: int | Sequence[int], *, rows: int | None = None
+) -> Packed:
     """Pack examples into as few rows as possible, for `collate`. Runs on the host, outside `jit`.
 
     Args:

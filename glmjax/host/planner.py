@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmjax.common.draws import Stream, below
-from glmjax.common.rows import pad
+from glmjax.core.draws import Stream, below
+from glmjax.core.rows import pad
 
 _WELL_FILLED = 0.98
 _TRIES = 192

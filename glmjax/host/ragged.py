@@ -4,14 +4,16 @@ import dataclasses
 import functools
 import hashlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Generic, TypeVar
 
 import jax
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from glmjax.common.packed import is_example, map_examples, ragged_fields
-from glmjax.host.examples import run_starts
+from glmjax.core.rows import BaseRows
+from glmjax.host.examples import Examples, run_starts
+
+RowsType = TypeVar("RowsType", bound=BaseRows)
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -24,8 +26,8 @@ def _starts(lengths: np.ndarray) -> np.ndarray:
     return lengths.cumsum(dtype=np.int64) - lengths
 
 
-class Ragged:
-    """Examples of any packable type of rows (see `common/packed.py`), with random access.
+class Ragged(Examples, Generic[RowsType]):
+    """Examples of any packable type of rows (see `BaseRows.RAGGED`), with random access.
 
     Args:
         flat: The examples, such as `Pairs`, with each field of tokens as one flat array.
@@ -40,19 +42,19 @@ class Ragged:
         widths: By field of lengths, the width of the arrays that `take` returns.
     """
 
-    def __init__(self, flat: Any, limits: Mapping[str, int] | None = None, origins: Sequence[str] | None = None):
-        self._fields, self._origins = ragged_fields(flat), origins
+    def __init__(self, flat: RowsType, limits: Mapping[str, int] | None = None, origins: Sequence[str] | None = None):
+        self._fields, self._origins = flat.ragged_fields(), origins
         whole = {name: getattr(flat, name) for name in self._fields.values()}
         self.stored = {name: lengths.clip(0, (limits or {}).get(name)) for name, lengths in whole.items()}
         self.widths = {name: int(stored.max(initial=1)) for name, stored in self.stored.items()}
         self.starts = {name: _starts(stored) for name, stored in self.stored.items()}
         self.examples = dataclasses.replace(flat, **{name: self._cut(flat, name) for name in self._fields})
 
-    def _cut(self, flat: Any, name: str) -> np.ndarray:
+    def _cut(self, flat: RowsType, name: str) -> np.ndarray:
         values, lengths_name = getattr(flat, name), self._fields[name]
         lengths, stored = getattr(flat, lengths_name), self.stored[lengths_name]
         if (stored < lengths).any():
-            tails = getattr(flat, getattr(flat, "TAILS", {}).get(name, ""), None)
+            tails = getattr(flat, flat.TAILS[name]) if name in flat.TAILS else None
             tails = np.minimum(0 if tails is None else tails, stored)
             starts = _starts(lengths)
             pieces = np.stack([starts, starts + lengths - tails], 1), np.stack([stored - tails, tails], 1)
@@ -60,18 +62,20 @@ class Ragged:
         return np.pad(values, (0, self.widths[lengths_name]))  # so that the last example has a full window
 
     @classmethod
-    def join(cls, parts: Sequence[Any], limits: Mapping[str, int] | None, origins: Sequence[str] | None) -> "Ragged":
+    def join(
+        cls, parts: Sequence[RowsType], limits: Mapping[str, int] | None, origins: Sequence[str] | None
+    ) -> "Ragged[RowsType]":
         """Hold several flat `parts` as one set of examples, numbered from 0."""
         flat = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
         return cls(dataclasses.replace(flat, index=np.arange(len(flat.index), dtype=np.int32)), limits, origins)
 
     @classmethod
-    def from_rows(cls, rows: Any, limits: Mapping[str, int] | None = None) -> "Ragged":
+    def from_rows(cls, rows: RowsType, limits: Mapping[str, int] | None = None) -> "Ragged[RowsType]":
         """Hold padded rows, such as the result of `Pairs.from_lists`. Filler rows are left out."""
         rows = jax.tree.map(np.asarray, rows)
-        rows = rows[np.flatnonzero(is_example(rows))]
+        rows = rows[np.flatnonzero(rows.is_example())]
         flat, lost = {}, {}
-        for name, lengths_name in ragged_fields(rows).items():
+        for name, lengths_name in rows.ragged_fields().items():
             values, lengths = getattr(rows, name), getattr(rows, lengths_name)
             flat[lengths_name] = lengths.clip(0, values.shape[1])
             flat[name] = values[np.arange(values.shape[1]) < lengths[:, None]]
@@ -97,10 +101,10 @@ class Ragged:
     def __len__(self) -> int:
         return len(self.examples.index)
 
-    def check_limits(self, config: Any) -> None:
-        """Refuse a config that would read tokens which were dropped under another config's limits."""
+    def check_limits(self, limits: Mapping[str, int]) -> None:
+        """Refuse a config's `limits` if it would read tokens which were dropped under another config's limits."""
         for name, stored in self.stored.items():
-            wanted = getattr(self.examples, name).clip(0, getattr(config, "limits", {}).get(name))
+            wanted = getattr(self.examples, name).clip(0, limits.get(name))
             if (short := wanted > stored).any():
                 number = int(short.argmax())
                 raise ValueError(
@@ -108,7 +112,7 @@ class Ragged:
                     f"{wanted[number]}; load the examples again with this config"
                 )
 
-    def select(self, numbers: np.ndarray, **fields: Any) -> Any:
+    def select(self, numbers: np.ndarray, **fields: np.ndarray) -> RowsType:
         """Return what the examples have besides tokens, with `fields` replaced. Number -1 gives filler."""
         filler = numbers < 0
 
@@ -117,11 +121,9 @@ class Ragged:
             picked[filler] = 0
             return picked
 
-        if hasattr(self.examples, "filler"):
-            fields["filler"] = filler
-        return map_examples(pick, self.examples, **fields)
+        return self.examples.map_examples(pick, **fields).with_filler(filler)
 
-    def take(self, numbers: np.ndarray) -> Any:
+    def take(self, numbers: np.ndarray) -> RowsType:
         """Return these examples as rows for `collate`. Number -1 gives a filler row."""
         numbers = np.asarray(numbers)
         tokens = {

@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from glmjax.common import checks
-from glmjax.device.collate import collate
+from glmjax.core import checks
+from glmjax.core.collate import collate
 from glmjax.host.loader import Loader
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from glmjax.device.batch import BaseBatch
+from glmjax.core.batch import BaseBatch
 
 
 def fields(batch: Any) -> dict[str, np.ndarray]:

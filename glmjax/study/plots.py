@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from glmjax.common import checks
+from glmjax.core import checks
 
 _COLUMNS = 2
 

@@ -8,10 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from glmjax.common.status import Status
+from glmjax.core.recipe import recipe_of
+from glmjax.core.status import Status
 from glmjax.study import plots
 from glmjax.study.batches import check_steps, reseeded, stacked, whole
-from glmjax.study.spans import has_blanks, spans_of
 
 RATIO_BINS = 100
 PLACES = 5
@@ -123,7 +123,7 @@ class Survey:
                 places += [(self.seeds[seeds[row]], step, row % size) for row in rows[: PLACES - len(places)]]
 
     def _add_objectives(self, batch: Any, seeds: np.ndarray) -> None:
-        spans = spans_of(batch) if has_blanks(batch.config) else None
+        spans = recipe_of(batch.config).spans(batch)
         weights, count = batch.weights.sum(1, dtype=np.float64), len(self.seeds)
         for number, name in enumerate(batch.config.objectives):
             if not (own := (batch.objective == number) & ~batch.has(Status.FILLER)).any():

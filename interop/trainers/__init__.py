@@ -4,7 +4,7 @@ import functools
 from collections.abc import Hashable
 from typing import Any
 
-from glmjax.common import checks
+from glmjax.core import checks
 from glmjax.interop.convention import Trainer
 from glmjax.interop.trainers import causal, chatglm, cpm2, glm, hf
 

@@ -2,19 +2,18 @@
 
 from typing import Any
 
-from glmjax.configs.causal import Config
-from glmjax.device.mask import Mask
+from glmjax.core.mask import Mask
 from glmjax.interop.arrays import arange, last_of, library
-from glmjax.interop.convention import Columns, Trainer
+from glmjax.interop.convention import Columns, Trainer, settings_of
 from glmjax.interop.square import Square, looks_back_only
 
 
 def pangu(trainer: Trainer, batch: Any) -> Columns:
     """The trainer slices L + 1 ids itself, and scores every token that is not the pad id."""
-    config, tokens = batch.config, batch.tokens
-    if not isinstance(config, Config):
+    settings, tokens = settings_of(batch), batch.tokens
+    if "pangu" not in settings.trainers:
         trainer.refuse("a batch that no causal config built", "choose this recipe's trainer, or 'hf'")
-    pad = -1 if config.pad_id is None else config.pad_id
+    pad = -1 if settings.pad_id is None else settings.pad_id
     width = trainer.width(batch.lengths, tokens)
     ids = library(tokens).concat([tokens[:, :width], batch.targets[:, width - 1 : width]], axis=1)
     # That it also scores the first pad after a row's text is the trainer's own habit, which no column can change.
@@ -23,7 +22,7 @@ def pangu(trainer: Trainer, batch: Any) -> Columns:
             "a loss that leaves out more or less than pad tokens",
             "set pad_id, use no packing, loss mask or eod_mask_loss, or export to 'megatron'",
         )
-    if not (config.reset_position_ids or config.reset_attention_mask or "examples" in batch.extras):
+    if not (settings.resets or batch.packed):
         return {"input_ids": ids}
     mask = Square(_padding_as_text(batch, width), head_axis=False)
     return {"input_ids": ids, "position_id": batch.positions[:, :width], "attention_mask": mask}
@@ -46,12 +45,12 @@ def megatron(trainer: Trainer, batch: Any) -> Columns:
 
 def _padding_as_text(batch: Any, width: int) -> Mask:
     """Both trainers let padding go on with the last document, or open one after an end of document."""
-    config, start, lengths = batch.config, batch.mask.start[:, :width], batch.lengths[:, None]
+    settings, start, lengths = settings_of(batch), batch.mask.start[:, :width], batch.lengths[:, None]
     if lengths.min() < width:
         xp, query, tail = library(start), arange(width, start), last_of(start, batch.lengths)[:, None]
-        if isinstance(config, Config) and config.reset_attention_mask:
-            tail = xp.where(last_of(batch.tokens, batch.lengths)[:, None] == config.eod_id, lengths, tail)
-            if (config.pad_id or 0) == config.eod_id:
+        if settings.attention_reset_id is not None:
+            tail = xp.where(last_of(batch.tokens, batch.lengths)[:, None] == settings.attention_reset_id, lengths, tail)
+            if (settings.pad_id or 0) == settings.attention_reset_id:
                 tail = xp.where(query > lengths, query, tail)
         start = xp.where(query < lengths, start, tail)
     return Mask(start, batch.mask.stop[:, :width], width)

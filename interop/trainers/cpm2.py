@@ -3,15 +3,15 @@
 import dataclasses
 from typing import Any
 
-from glmjax.common.draws import AnyArray
-from glmjax.common.status import Status
-from glmjax.configs.cpm2 import Config
-from glmjax.device.batch import Seq2SeqBatch
-from glmjax.device.mask import Mask
+from glmjax.core.batch import Seq2SeqBatch
+from glmjax.core.draws import AnyArray
+from glmjax.core.mask import Mask
+from glmjax.core.recipe import recipe_of
+from glmjax.core.status import Status
 from glmjax.interop.arrays import arange
-from glmjax.interop.convention import Columns, Trainer
+from glmjax.interop.convention import Columns, Trainer, settings_of
 from glmjax.interop.square import Square
-from glmjax.interop.unpack import is_packed, unpack
+from glmjax.interop.unpack import has_segments, unpack
 
 
 def columns(trainer: Trainer, batch: Any) -> Columns:
@@ -20,7 +20,7 @@ def columns(trainer: Trainer, batch: Any) -> Columns:
         trainer.refuse("a decoder-only batch", "choose this recipe's trainer, or 'hf'")
     if leaves_out_filler(trainer, batch.config):
         batch = _without_filler(trainer, batch)
-    if "examples" in batch.extras or is_packed(batch):
+    if batch.packed or has_segments(batch):
         batch = unpack(batch, batch.tokens.shape[1], batch.encoder_tokens.shape[1])
     source, width = (
         trainer.width(batch.encoder_lengths, batch.encoder_tokens),
@@ -33,18 +33,16 @@ def columns(trainer: Trainer, batch: Any) -> Columns:
         "dec_attention_mask": _square(batch.mask, batch.lengths, width, width),
         "cross_attention_mask": _square(batch.cross_mask, batch.lengths, width, source),
     }
-    config = batch.config
-    ranks = isinstance(config, Config) and config.layout.kind == "pairs"
-    examples = slice(None, None, 2 if ranks else 1)  # a ranking pair is two rows of the model's, and one of the rest
+    examples = slice(None, None, settings_of(batch).rows_per_example)
     rest = {name: batch.extras[name][examples] for name in ("idx", "qidx", "cidx") if name in batch.extras}
-    if "qidx" not in rest and not getattr(config, "do_infer", False):
+    if "qidx" not in rest and not batch.for_generation:
         rest |= {"labels": batch.targets[examples, :width], "loss_mask": batch.weights[examples, :width]}
     return model | rest
 
 
 def leaves_out_filler(trainer: Trainer, config: Any) -> bool:
     """Here a filler row's mean loss is 0 / 0, and one training step on it would ruin the model."""
-    return trainer.columns is columns and getattr(config, "phase", "train") == "train" and not trainer.flag_filler
+    return trainer.columns is columns and not (recipe_of(config).loader_settings().evaluation or trainer.flag_filler)
 
 
 def _without_filler(trainer: Trainer, batch: Any) -> Any:

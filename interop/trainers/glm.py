@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from glmjax.common.draws import AnyArray
-from glmjax.configs import glm, xl
-from glmjax.device.batch import Seq2SeqBatch
+from glmjax.core.batch import Seq2SeqBatch
+from glmjax.core.draws import AnyArray
 from glmjax.interop.arrays import library
-from glmjax.interop.convention import Columns, Trainer
+from glmjax.interop.convention import Columns, Trainer, settings_of
 from glmjax.interop.square import Square
-from glmjax.interop.unpack import is_packed, unpack
+from glmjax.interop.unpack import has_segments, unpack
 
 WEIGHT_UNIT = 2**23
 """A mixture's weights have 22 significant bits and are at least 1/2, so times this they are whole numbers.
@@ -19,19 +18,19 @@ The trainer reads them as float32, which holds them exactly, and divides by thei
 
 def columns(trainer: Trainer, batch: Any) -> Columns:
     """The model builds its mask from each row's separator, so packed segments get rows of their own."""
-    config = batch.config
-    if isinstance(config, xl.Config):
+    settings = settings_of(batch)
+    if settings.memory:
         loss_mask = trainer.scored(batch.weights)
         mask = Square(batch.mask)
         return {"text": batch.tokens, "target": batch.targets, "loss_mask": loss_mask, "attention_mask": mask}
-    if not isinstance(config, glm.Config) and batch.positions.ndim != 3:
+    if "glm" not in settings.trainers and batch.positions.ndim != 3:
         trainer.refuse("a batch without GLM's two rows of positions", "choose this recipe's trainer, or 'hf'")
-    if is_packed(batch):
+    if has_segments(batch):
         encoder_width = batch.encoder_tokens.shape[1] if isinstance(batch, Seq2SeqBatch) else 0
         batch = unpack(batch) if trainer.trim else unpack(batch, batch.tokens.shape[1], encoder_width)
     width, mode = trainer.width(batch.lengths, batch.tokens), _mode(batch)
     text, target = batch.tokens[:, :width], batch.targets[:, :width]
-    loss_mask = _loss_mask(trainer, batch.config, batch.weights[:, :width], mode)
+    loss_mask = _loss_mask(trainer, settings.scaled_weights, batch.weights[:, :width], mode)
     if isinstance(batch, Seq2SeqBatch):  # the trainer drops the first column of the last two
         xp = library(text)
         return {
@@ -51,15 +50,15 @@ def columns(trainer: Trainer, batch: Any) -> Columns:
 
 
 def _mode(batch: Any) -> str:
-    if not isinstance(batch.config, glm.Config):
+    if "glm" not in settings_of(batch).trainers:
         return "multi-task"
     objectives = set(batch.objective[batch.lengths > 0].tolist()) or {int(batch.objective[0])}
     single = set(batch.extras.get("single_span", batch.lengths > 0)[batch.lengths > 0].tolist())
     return batch.config.objectives[objectives.pop()] if len(objectives) == 1 and len(single) < 2 else "mixed"
 
 
-def _loss_mask(trainer: Trainer, config: Any, weights: AnyArray, mode: str) -> AnyArray:
-    if not getattr(config, "mixed", False):
+def _loss_mask(trainer: Trainer, scaled: bool, weights: AnyArray, mode: str) -> AnyArray:
+    if not scaled:
         return trainer.scored(weights)
     if mode != "mixed":
         return weights != 0

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from glmjax.common.draws import AnyArray
-from glmjax.device.batch import Seq2SeqBatch
-from glmjax.device.mask import Mask
+from glmjax.core.batch import Seq2SeqBatch
+from glmjax.core.draws import AnyArray
+from glmjax.core.mask import Mask
 from glmjax.interop.arrays import arange
-from glmjax.interop.convention import Columns, Trainer
+from glmjax.interop.convention import Columns, Trainer, settings_of
 from glmjax.interop.square import Square
 from glmjax.interop.trainers.shifting import LeftPadded, unshifted_labels, with_room_for_labels
-from glmjax.interop.unpack import is_packed, unpack
+from glmjax.interop.unpack import has_segments, unpack
 
 
 def columns(trainer: Trainer, batch: Any) -> Columns:
@@ -19,13 +19,13 @@ def columns(trainer: Trainer, batch: Any) -> Columns:
     trainer.need_decoder_only(batch)
     if batch.positions.ndim != 2:
         trainer.refuse("two rows of positions", "export to 'glm', or to 'chatglm-hf' for ChatGLM")
-    if getattr(batch.config, "phase", None) == "eval":
+    if batch.for_generation:
         left = LeftPadded(trainer, batch)
-        return {"input_ids": left.move(batch.tokens, batch.config.pad_id), "attention_mask": left.real}
+        return {"input_ids": left.move(batch.tokens, settings_of(batch).pad_id or 0), "attention_mask": left.real}
 
-    width, masked_lm = trainer.width(batch.lengths, batch.tokens), getattr(batch.config, "masked_lm", False)
+    width, masked_lm = trainer.width(batch.lengths, batch.tokens), batch.labels_in_place
     # Restarting positions alone do not keep packed examples apart once a model has a cache or a padding mask.
-    square = is_packed(batch) or (not masked_lm and bool((batch.mask.stop[:, 0] > 1).any()))
+    square = has_segments(batch) or (not masked_lm and bool((batch.mask.stop[:, 0] > 1).any()))
     if masked_lm:
         labels = trainer.labels(batch.targets, _scored(trainer, batch))[:, :width]
     else:
@@ -45,7 +45,7 @@ def _encoder_decoder(trainer: Trainer, batch: Any) -> Columns:
     """These models use one mask for the encoder and for cross-attention, which cannot hold packed rows."""
     if batch.encoder_tokens.min() < 0:
         trainer.refuse("soft prompts, whose ids are negative", "export to 'cpm2'")
-    if is_packed(batch):
+    if has_segments(batch):
         widths = () if trainer.trim else (batch.tokens.shape[1], batch.encoder_tokens.shape[1])
         batch = unpack(batch, *widths)
     source, width = (
@@ -53,9 +53,9 @@ def _encoder_decoder(trainer: Trainer, batch: Any) -> Columns:
         trainer.width(batch.lengths, batch.tokens),
     )
     encoder = {"input_ids": batch.encoder_tokens[:, :source], "attention_mask": _real(batch.encoder_lengths, source)}
-    if getattr(batch.config, "do_infer", False):
+    if batch.for_generation:
         return encoder
-    if not getattr(batch.config, "scores", True):  # ranking reads one logit, and has no labels
+    if not batch.labelled:  # ranking reads one logit, and has no labels
         return encoder | {"decoder_input_ids": batch.tokens[:, :width]}
     decoder = {
         "decoder_input_ids": batch.tokens[:, :width],

@@ -3,10 +3,10 @@
 import dataclasses
 from typing import Any
 
-from glmjax.common.draws import AnyArray
-from glmjax.device.mask import Mask
+from glmjax.core.draws import AnyArray
+from glmjax.core.mask import Mask
 from glmjax.interop.arrays import arange, library, stretches
-from glmjax.interop.convention import Trainer
+from glmjax.interop.convention import Trainer, settings_of
 
 
 def with_room_for_labels(batch: Any, width: int) -> Any:
@@ -26,7 +26,7 @@ def with_room_for_labels(batch: Any, width: int) -> Any:
 
     return dataclasses.replace(
         batch,
-        tokens=fit(batch.tokens, getattr(batch.config, "pad_id", None) or 0),
+        tokens=fit(batch.tokens, settings_of(batch).pad_id or 0),
         mask=Mask(fit(mask.start, width - 1), fit(mask.stop, width), width),
         **{name: fit(getattr(batch, name)) for name in ("targets", "weights", "positions")},
     )

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from glmjax import Batch, Mask, Seq2SeqBatch
+from glmjax import Batch, Mask, Seq2SeqBatch, causal
 
 VOCAB = 50
 
@@ -38,7 +38,7 @@ def build(layout, width, seed=0):
         lengths=lengths,
         status=0 * lengths,
         objective=0 * lengths,
-        config=None,
+        config=causal.Config(eod_id=2**30),
     )
     return jax.tree.map(jnp.asarray, batch)
 

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import glmjax
-from glmjax import attention, causal, chatglm, glm
-from glmjax.configs import xl
+from glmjax import attention, causal, chatglm, glm, xl
 from tests.attention.batches import attend, dense, inputs
 
 WIDTH = 128

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import glmjax
 from glmjax import Rows, Status, causal
-from glmjax.configs.vocabulary import Vocabulary
+from glmjax.core.vocabulary import Vocabulary
 
 D, PAD = 99, 98
 CONFIG = causal.Config(eod_id=D, pad_id=PAD)

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import glmjax
 from glmjax import Status, chatglm
-from glmjax.host.chatglm import loading
-from glmjax.host.chatglm.text import parse_messages
+from glmjax.chatglm import source as loading
+from glmjax.chatglm.text import parse_messages
 from glmjax.host.files import BadRecord, BadRecords
 from tests.reference import data
 

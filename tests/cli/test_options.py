@@ -13,7 +13,7 @@ from glmjax.cli import presets
 from glmjax.cli.app import COMMANDS
 from glmjax.cli.options import parse_pairs, parse_steps, parse_value
 from glmjax.cli.terminal import table
-from glmjax.common.text import printable
+from glmjax.core.text import printable
 from tests.reference import data
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import glmjax
 from glmjax import chatglm
-from glmjax.host.chatglm.text import Codec
+from glmjax.chatglm.text import Codec
 from glmjax.interop import to_numpy
 from tests.reference import data, vectors
 from tests.tasks.helpers import quick_compiles  # noqa: F401

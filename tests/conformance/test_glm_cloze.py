@@ -6,8 +6,8 @@ import numpy as np
 
 import glmjax
 from glmjax import cloze
-from glmjax.common.parts import Parts
-from glmjax.configs.template import BLANK, FIXED
+from glmjax.core.parts import Parts
+from glmjax.host.templates.template import BLANK, FIXED
 from glmjax.interop import to_numpy
 from tests import reference
 

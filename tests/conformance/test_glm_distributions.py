@@ -6,8 +6,8 @@ from scipy import stats
 
 import glmjax
 from glmjax import Status, glm
-from glmjax.common.draws import Stream
-from glmjax.device.recipes.glm.sampler import crop_length
+from glmjax.core.draws import Stream
+from glmjax.glm.sampler import crop_length
 from tests.reference import vectors
 
 DRAWS = 8000

@@ -5,10 +5,10 @@ import pytest
 
 import glmjax
 from glmjax import glm, xl
-from glmjax.common.draws import Stream
-from glmjax.configs.glm_ids import SpecialIds
+from glmjax.core.draws import Stream
+from glmjax.glm.ids import SpecialIds
+from glmjax.glm.source import COINS, FIRST_PICK, START, GlmRows
 from glmjax.host.loader import split
-from glmjax.host.loader.glm_rows import COINS, FIRST_PICK, START, GlmRows
 from tests.loader.sources import PLAIN, Numbered, numbers
 from tests.reference import vectors
 

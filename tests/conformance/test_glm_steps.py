@@ -8,10 +8,10 @@ import numpy as np
 
 import glmjax
 from glmjax import glm
-from glmjax.device.recipes.glm.objectives import sentence_candidates
-from glmjax.device.recipes.glm.placement import place, regions_of
-from glmjax.device.recipes.glm.text import Text
-from glmjax.device.runs import Runs
+from glmjax.device.partition import Partition
+from glmjax.glm.objectives import sentence_candidates
+from glmjax.glm.placement import place, regions_of
+from glmjax.glm.text import Text
 from tests.reference import vectors
 
 IDS = glm.SpecialIds.after(10**6)
@@ -61,7 +61,7 @@ def test_placement():
             spans = place(
                 config,
                 regions_of(config, documents, text.whole()),
-                Runs(lengths.lengths[None], len(draws)),
+                Partition(lengths.lengths[None], len(draws)),
                 lengths.tokens,
                 bound,
                 lambda bound: bounds.append(bound) or draws,

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from jax.extend.random import threefry_2x32
 from scipy import stats
 
-from glmjax.common.draws import Stream, below, chance, pick, threefry
+from glmjax.core.draws import Stream, below, chance, pick, threefry
 
 words = st.integers(0, 2**32 - 1)
 

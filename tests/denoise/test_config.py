@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import glmjax
 from glmjax import denoise
-from glmjax.configs.vocabulary import Vocabulary
+from glmjax.core.vocabulary import Vocabulary
 
 MANY = range(40000, 45000)
 

@@ -12,7 +12,7 @@ from scipy import stats
 
 import glmjax
 from glmjax import denoise
-from glmjax.device.recipes.denoise.sampler import subset
+from glmjax.denoise.sampler import subset
 
 TEXT = list(range(10, 22))
 CONFIG = denoise.Config(

@@ -9,7 +9,7 @@ import pytest
 
 import glmjax
 from glmjax import glm
-from glmjax.configs.glm_width import span_bound
+from glmjax.glm.sizes import span_bound
 from tests.glm.texts import IDS, KEY, MIXTURE, SPANS, random_rows
 
 

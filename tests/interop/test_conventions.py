@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import glmjax
-from glmjax.configs import xl
+from glmjax import xl
 from glmjax.device.arithmetic import quotient
 from glmjax.interop import TRAINERS, Square, Trainer, add_trainer, to_numpy, to_torch
 from tests.interop.batches import DOCUMENTS, PANGU, T5, assert_same, batch, pairs_loader

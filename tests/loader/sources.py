@@ -5,16 +5,21 @@ import numpy as np
 
 import glmjax
 from glmjax import causal, glm
+from glmjax.host.examples import Examples
 
 PLAIN = causal.Config(eod_id=0)
 GLM = glm.preset("large_chinese", seq_length=64, sentence_ends=(5, 6))
 
 
-class Numbered:
+class Numbered(Examples):
     """Examples that hold their own number, plus `base`, and so can be as many as any test wants."""
 
     def __init__(self, count, base=0):
-        self.count, self.base, self.digest = count, base, f"{count} from {base}"
+        self.count, self.base = count, base
+
+    @property
+    def digest(self):
+        return f"{self.count} from {self.base}"
 
     def __len__(self):
         return self.count

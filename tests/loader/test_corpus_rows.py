@@ -10,10 +10,10 @@ from scipy import stats
 
 import glmjax
 from glmjax import causal, glm, xl
-from glmjax.common.draws import Stream
+from glmjax.core.draws import Stream
+from glmjax.glm.source import GlmRows
 from glmjax.host.corpus import megatron
 from glmjax.host.loader import split
-from glmjax.host.loader.glm_rows import GlmRows
 from tests.loader.sources import GLM, assert_same, corpus, documents
 
 ENC, EOS = GLM.ids.ENC, GLM.ids.eos
@@ -126,7 +126,7 @@ def test_token_offsets_past_32_bits(tmp_path):
 
 def test_a_config_without_terminators_takes_the_corpus_s():
     source = corpus()
-    source.vocabulary = glmjax.configs.vocabulary.Vocabulary(9000, (5, 6))
+    source.vocabulary = glmjax.core.vocabulary.Vocabulary(9000, (5, 6))
     bare = glm.preset("base", seq_length=64, special_ids="gpt2")
     assert_same(glmjax.Loader(source, bare, 16)[0], glmjax.Loader(source, bare.replace(sentence_ends=(5, 6)), 16)[0])
 

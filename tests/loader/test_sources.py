@@ -58,5 +58,5 @@ def test_a_damaged_corpus_of_the_right_size(suffix, tmp_path):
 
 def test_stored_rows_are_not_packed():
     folder = data("mindrecord/pangu")
-    with pytest.raises(ValueError, match="full already"):
+    with pytest.raises(ValueError, match="laid out already"):
         Loader(glmjax.load_mindrecord(folder, PLAIN), PLAIN, 2, pack=64)

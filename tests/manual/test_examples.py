@@ -16,7 +16,7 @@ import pytest
 
 from glmjax import cloze, cpm2, interop
 from glmjax.cli import main
-from glmjax.device.registry import RECIPES
+from glmjax.core.recipe import RECIPES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

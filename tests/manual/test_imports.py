@@ -1,26 +1,33 @@
-"""The layers of docs/architecture.md hold, and the wheel has every package."""
+"""The layers of docs/architecture.md hold, and no shared code knows a recipe."""
 
 import ast
 import re
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
 
+import glmjax
+
 ROOT = Path(__file__).parents[2]
 MAY_IMPORT = {
-    "common": set(),
-    "configs": {"common"},
-    "host": {"common", "configs"},
-    "device": {"common", "configs"},
-    "interop": {"common", "configs", "host", "device"},
-    "study": {"common", "configs", "host", "device"},
-    "public": {"common", "configs", "host", "device", "interop", "study"},
-    "cli": {"common", "configs", "host", "device", "interop", "study", "public"},
+    "core": set(),
+    "host": {"core"},
+    "device": {"core"},
+    "recipes": {"core", "host", "device"},
+    "interop": {"core", "host", "device"},
+    "study": {"core", "host", "device"},
+    "public": {"core", "host", "device", "interop", "study"},
+    "cli": {"core", "host", "device", "interop", "study", "public"},
 }
-LIBRARIES = {"common": {"jax", "numpy"}, "configs": {"numpy"}, "device": {"jax", "numpy", "jaxtyping"}}
+EXCEPTIONS = {
+    "glmjax.core.batch": "glmjax.study.html",  # batch.show
+    "glmjax.interop.collator": "glmjax.glm",  # collate_fn stands in for GLM's own collator
+    "glmjax.cli.job": "glmjax.cloze",  # --tasks names cloze tasks
+}
+BUILDS_ON = {"cloze": "glm", "xl": "glm"}
+LIBRARIES = {"core": {"jax", "numpy", "jaxtyping"}, "device": {"jax", "numpy", "jaxtyping"}}
 """All that these layers may import from outside the standard library."""
 
 
@@ -33,12 +40,17 @@ def modules():
 
 def layer(name):
     part = [*name.split("."), ""][1]
+    if part in glmjax.RECIPE_MODULES:
+        return "recipes"
     return "cli" if part == "__main__" else part if part in MAY_IMPORT else "public"
 
 
 def imports(path):
-    """Yield the full name of all that a file imports, inside functions too."""
+    """Yield the full name of all that a file imports when it runs, inside functions too."""
     tree = ast.parse(path.read_text(encoding="utf-8"))
+    tree.body = [
+        node for node in tree.body if not (isinstance(node, ast.If) and "TYPE_CHECKING" in ast.dump(node.test))
+    ]
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names if alias.name != "glmjax")
@@ -58,7 +70,25 @@ def imports_of(wanted):
 @pytest.mark.parametrize("own", MAY_IMPORT)
 def test_imports_point_one_way(own):
     ours = [(module, name) for module, name in imports_of(own) if re.match(r"glmjax\.(?!__version__)", name)]
-    assert [(module, name) for module, name in ours if layer(name) not in {own, *MAY_IMPORT[own]}] == []
+    crossing = [(module, name) for module, name in ours if layer(name) not in {own, *MAY_IMPORT[own]}]
+    assert [(module, name) for module, name in crossing if not name.startswith(EXCEPTIONS.get(module, "-"))] == []
+
+
+def test_a_recipe_knows_only_the_one_that_it_builds_on():
+    pairs = {
+        (module.split(".")[1], name.split(".")[1])
+        for module, name in imports_of("recipes")
+        if name.startswith("glmjax.")
+    }
+    assert {(own, other) for own, other in pairs if other in glmjax.RECIPE_MODULES and other != own} == {
+        *BUILDS_ON.items()
+    }
+
+
+def test_shared_code_does_not_probe_a_config():
+    probe = re.compile(r"\b(getattr|hasattr|isinstance)\((\w+\.)?config\b")
+    shared = [path for name, path in modules().items() if layer(name) != "recipes"]
+    assert [path for path in shared if probe.search(path.read_text(encoding="utf-8"))] == []
 
 
 @pytest.mark.parametrize("own", LIBRARIES)
@@ -72,20 +102,13 @@ import importlib, sys
 import glmjax
 
 for name in sys.argv[1:]:
-    if name.startswith("glmjax.configs"):
-        importlib.import_module(name)
-assert "jax" not in sys.modules, "the configs import JAX"
-
-for name in sys.argv[1:]:
     importlib.import_module(name)
-from glmjax.configs import chatglm, glm
-from glmjax.host.chatglm import load
+from glmjax import chatglm, glm
 
 corpus = glmjax.prepare(glmjax.sample_text(), "corpus")
 glmjax.Loader(corpus, glm.preset("large_chinese", corpus=corpus), batch_size=2)[5]
 config = chatglm.preset("v1")
-glmjax.Loader(load("pairs.csv", config), config, batch_size=2, pack=128)[5]
-assert "glmjax.device" not in sys.modules, "the host imports the device part"
+glmjax.Loader(chatglm.load("pairs.csv", config), config, batch_size=2, pack=128)[5]
 
 import jax
 jax.config.update("jax_num_cpu_devices", 3)  # raises if a back end has started
@@ -94,11 +117,6 @@ jax.config.update("jax_num_cpu_devices", 3)  # raises if a back end has started
 
 def test_the_host_starts_no_back_end(tmp_path):
     (tmp_path / "pairs.csv").write_text("prompt,answer\none,two\n")
-    names = [name.removesuffix(".__init__") for name in modules() if layer(name) in ("configs", "host")]
+    names = [name.removesuffix(".__init__") for name in modules() if layer(name) in ("recipes", "host")]
     done = subprocess.run([sys.executable, "-c", HOST_JOB, *names], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-
-
-def test_pyproject_lists_every_package():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    assert sorted(listed) == sorted({name.rpartition(".")[0] for name in modules()})

@@ -84,7 +84,7 @@ def test_rows_that_the_loader_has_cut_pack_like_whole_ones():
         (V1.replace(phase="eval"), PAIRS, 48, "pack with phase='train'"),
         (V1.replace(ignore_pad_token_for_loss=False), PAIRS, 48, "ignore_pad_token_for_loss=True"),
         (V1.replace(max_source_length=9), Ragged.from_rows(PAIRS, V1.limits), 48, "load the examples again"),
-        (glm.preset("base"), ROWS, 48, "can be packed"),
+        (glm.preset("base"), ROWS, 48, "cannot be packed"),
     ],
 )
 def test_what_cannot_be_packed_is_refused(config, examples, length, message):

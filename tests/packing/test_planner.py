@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from glmjax import chatglm
-from glmjax.common.draws import Stream
+from glmjax.core.draws import Stream
 from glmjax.host.packing import PackedExamples
 from glmjax.host.planner import Plan
 from tests.reference import data

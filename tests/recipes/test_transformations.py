@@ -12,7 +12,7 @@ from jax.sharding import PartitionSpec as P
 
 import glmjax
 from glmjax import Pairs, Rows, attention, causal, chatglm, cloze, cpm2, xl
-from glmjax.configs.template import BLANK
+from glmjax.host.templates.template import BLANK
 from tests.tasks.helpers import quick_compiles  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

@@ -39,6 +39,13 @@ def of_corpus(recipe, name, loader=None, **options):
     return documents(lambda: recipe.preset(name, corpus=corpus(), **{"seq_length": 48} | options), **loader or {})
 
 
+def published(recipe, name, **options):
+    """Keep the preset's own special ids."""
+    return lambda folder: glmjax.Loader(
+        glmjax.Corpus.from_lists(corpus()), recipe.preset(name, seq_length=48, **options), 8, seed=3
+    )
+
+
 def with_tasks(folder):
     config = glm.preset("base", corpus=corpus(), seq_length=96, multi_task_ratio=0.5, bert_prob=0)
     tasks = cloze.preset("sst2", like=config)
@@ -76,7 +83,7 @@ def cpm(name, data=None, loader=None, **options):
 
 
 SHORT = {"max_source_length": 32, "max_target_length": 8}
-GLM = ("base", "large", "roberta_large", "10B", "10B_longer", "10B_chinese", "10B_chinese_longer", "large_chinese")
+GLM = ("large", "roberta_large", "10B", "10B_longer", "10B_chinese", "10B_chinese_longer", "large_chinese")
 CPM2 = ("c3", "ccpm", "lcqmc", "math", "lcsts", "wmt", "adgen", "kdconv", "sogoulog")
 CLOZE = (
     "mnli",
@@ -93,14 +100,17 @@ CLOZE = (
     "race",
 )
 RUNS = {
-    **{f"glm {name}": of_corpus(glm, name) for name in GLM},
+    **{f"glm {name}": published(glm, name, sentence_ends=(46, 258)) for name in GLM},
+    "glm base": of_corpus(glm, "base"),
     "glm masked_lm": of_corpus(glm, "base", masked_lm=True),
     "glm encoder_decoder": of_corpus(glm, "base", encoder_decoder=True, isolate_documents=True),
     "glm tasks": with_tasks,
-    **{f"causal {name}": of_corpus(causal, name) for name in ("pangu", "pangu_multilingual", "megatron")},
+    **{f"causal {name}": published(causal, name) for name in ("pangu", "pangu_multilingual")},
+    "causal megatron": of_corpus(causal, "megatron"),
     "causal packed": of_corpus(causal, "megatron", {"pack": 64}),
     "causal mixed": mixed,
-    **{f"denoise {name}": of_corpus(denoise, name) for name in ("t5", "prefix_lm", "ul2", "fim")},
+    **{f"denoise {name}": published(denoise, name) for name in ("prefix_lm", "ul2", "fim")},
+    "denoise t5": of_corpus(denoise, "t5"),
     "denoise own": documents(lambda: Windows(**denoise.preset("t5", corpus=corpus(), seq_length=48).as_dict())),
     "xl": documents(lambda: xl.Config(eos_id=1, seq_length=16, mem_length=8, loader_scatter=2)),
     "xl without memory": documents(lambda: xl.Config(eos_id=1, seq_length=16), epochs=1),

@@ -8,8 +8,8 @@ import pytest
 
 import glmjax
 from glmjax import glm, study
+from glmjax.core.recipe import recipe_of
 from glmjax.study import surveys
-from glmjax.study.spans import spans_of
 
 CONFIG = glm.preset("base", seq_length=48, bert_prob=0.5)
 SEEDS = (3, 2**40, 0)
@@ -67,7 +67,7 @@ def test_seeds_taken_a_few_at_a_time_count_the_same(loader, monkeypatch):
 def test_spans_are_read_from_the_other_layouts(loader, form):
     config, (rows, key) = CONFIG.replace(bert_prob=1, **{form: True}), loader[0]
     batch = jax.device_get(glmjax.collate(config, rows, key))
-    spans = spans_of(batch)
+    spans = recipe_of(batch.config).spans(batch)
     counts, blanked = np.bincount(spans.rows, minlength=8), np.bincount(spans.rows, spans.lengths, 8)
     assert counts.max() > 1
     if config.masked_lm:

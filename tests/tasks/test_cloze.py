@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 import glmjax
 from benchmarks.cloze_original import original_rows
 from glmjax import Status, cloze, glm
-from glmjax.configs.cloze import shortened
-from glmjax.configs.template import FIRST, FIXED, SECOND
+from glmjax.cloze.config import shortened
 from glmjax.host.files import BadRecord, BadRecords
+from glmjax.host.templates.template import FIRST, FIXED, SECOND
 from glmjax.host.tokenizers import Tokenizer
 from glmjax.interop import to_numpy
 from tests.tasks.helpers import quick_compiles, write_lines  # noqa: F401

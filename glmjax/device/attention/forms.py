@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Int32
 
-from glmjax.common import checks
-from glmjax.device.batch import BaseBatch, Seq2SeqBatch
-from glmjax.device.mask import Mask
+from glmjax.core import checks
+from glmjax.core.batch import BaseBatch, Seq2SeqBatch
+from glmjax.core.mask import Mask
 from glmjax.device.tables import iota, take
 
 Part = Literal["decoder", "encoder", "cross"]

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from glmjax.common import checks
+from glmjax.core import checks
+from glmjax.core.batch import BaseBatch
+from glmjax.core.mask import Mask
 from glmjax.device.attention.forms import Part, mask_without_memory
-from glmjax.device.batch import BaseBatch
-from glmjax.device.mask import Mask
 from glmjax.device.tables import iota, take
 
 _LANES = 128

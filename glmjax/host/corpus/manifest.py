@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from glmjax.configs.vocabulary import Vocabulary
+from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.corpus.arrays import damaged
 
 NAME = "manifest.json"

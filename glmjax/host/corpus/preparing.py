@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from glmjax.common import checks
-from glmjax.configs.vocabulary import Vocabulary
+from glmjax.core import checks
+from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.corpus import workers as pools
 from glmjax.host.corpus.chunks import Document, Encoder
 from glmjax.host.corpus.filters import Filter, identity

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from glmjax.common import checks
-from glmjax.configs.vocabulary import Vocabulary
+from glmjax.core import checks
+from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.corpus import locating, megatron
 from glmjax.host.corpus.arrays import blocks, damaged, joined, mapped
 from glmjax.host.corpus.manifest import Manifest, hash_file

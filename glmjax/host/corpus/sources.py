@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from glmjax.common import checks
+from glmjax.core import checks
 from glmjax.host.corpus.chunks import Document
 from glmjax.host.corpus.locating import describes_corpus
 from glmjax.host.corpus.manifest import NAME, UNFINISHED, hash_of

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
-from glmjax.common import checks
+from glmjax.core import checks
 from glmjax.host.corpus.chunks import Chunk, Document, Encoder
 
 Tag = TypeVar("Tag")

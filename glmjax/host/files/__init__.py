@@ -2,7 +2,7 @@
 
 from glmjax.host.files.mindrecord import MindRecord, mindrecord_files
 from glmjax.host.files.paths import Paths, as_paths, data_files, is_mindrecord
-from glmjax.host.files.read import read_records
+from glmjax.host.files.read import ReadOptions, read_records
 from glmjax.host.files.records import BadRecord, BadRecords, Record, skipping
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "BadRecords",
     "MindRecord",
     "Paths",
+    "ReadOptions",
     "Record",
     "as_paths",
     "data_files",

@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from glmjax.common import checks
+from glmjax.core import checks
 from glmjax.host.files.records import Record
 
 Wanted = Sequence[str] | Mapping[str, str | Sequence[str]]

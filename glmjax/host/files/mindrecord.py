@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from glmjax.common import checks
+from glmjax.core import checks
 from glmjax.host.files.fields import Fields
 from glmjax.host.files.mindrecord_file import File, Undecodable
 from glmjax.host.files.paths import Paths, as_paths, mindrecords_in

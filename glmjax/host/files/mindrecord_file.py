@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmjax.common import checks
+from glmjax.core import checks
 
 MAX_HEADER = 2**27
 """Bytes. MindSpore itself allows no more."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import IO, Any
 
-from glmjax.common import checks
+from glmjax.core import checks
 from glmjax.host.files.fields import Fields
 from glmjax.host.files.records import BadRecord, BadRecords, Found, Record
 

@@ -5,8 +5,9 @@ import dataclasses
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TypedDict
 
-from glmjax.common import checks
+from glmjax.core import checks
 from glmjax.host.files.fields import Fields, Wanted
 from glmjax.host.files.json_files import looks_like_json, read_json
 from glmjax.host.files.lazy import read_lazy
@@ -26,6 +27,17 @@ _NOT_DATA = {
     b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
     b"BZh91AY&SY": "compressed with bzip2; unpack it, or use gzip",
 }
+
+
+class ReadOptions(TypedDict, total=False):
+    """The options of `read_records` that a recipe's `load` passes on."""
+
+    columns: Mapping[str, str] | None
+    encoding: str
+    skip_bad: bool | BadRecords
+    names: Sequence[str] | None
+    quoted: bool | None
+    format: str | None
 
 
 def _read_plain(text: Text, bad: BadRecords) -> Iterator[Found]:

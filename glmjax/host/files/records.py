@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from glmjax.common import checks
+from glmjax.core import checks
 
 
 class BadRecord(ValueError):

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from glmjax.common import checks
+from glmjax.core import checks
 from glmjax.host.files.fields import Fields
 from glmjax.host.files.records import BadRecords, Record
 from glmjax.host.files.text import MAX_RECORD

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from glmjax.common.rows import Rows
+from glmjax.core.rows import Rows
+from glmjax.host.loader.excerpts import Origin
 from glmjax.host.loader.mixture import interleave
 from glmjax.host.loader.order import Order, draw
-from glmjax.host.loader.pieces import Origin
 from glmjax.host.loader.readers import Reader
 
 

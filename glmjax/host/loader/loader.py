@@ -7,14 +7,18 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax.sharding import Sharding
 
-from glmjax.common import checks
+from glmjax.core import checks
+from glmjax.core.config import BaseConfig
+from glmjax.core.recipe import recipe_of
+from glmjax.core.rows import BaseRows
 from glmjax.host.loader import ranks, sharded, state
+from glmjax.host.loader.excerpts import Origin
 from glmjax.host.loader.feed import Planned
-from glmjax.host.loader.mixture import interleave, quotas
+from glmjax.host.loader.mixture import Mixture, Source, interleave, quotas
 from glmjax.host.loader.order import step_keys
-from glmjax.host.loader.pieces import Origin
-from glmjax.host.loader.reading import Reading
+from glmjax.host.loader.reading import Reading, choose_part
 
 MAX_ROWS = 2**62
 """How many rows a run without end has."""
@@ -54,8 +58,8 @@ class Loader:
 
     def __init__(
         self,
-        source: Any,
-        config: Any,
+        source: Source | Mixture,
+        config: BaseConfig,
         batch_size: int,
         *,
         seed: int = 0,
@@ -68,10 +72,10 @@ class Loader:
         steps: int | None = None,
         part: str = "train",
         split: str | None = None,
-        valid_data: Any = None,
-        test_data: Any = None,
+        valid_data: Source | Mixture | None = None,
+        test_data: Source | Mixture | None = None,
         pack: int | tuple[int, int] | None = None,
-        tasks: tuple[Any, Any] | None = None,
+        tasks: tuple[Source | Mixture, BaseConfig] | None = None,
     ) -> None:
         given: dict[str, Any] = {name: value for name, value in locals().items() if name != "self"}
         self.source, self.config = source, config
@@ -81,7 +85,11 @@ class Loader:
         self.rank, self.world_size = ranks.resolve(rank, world_size)
         self.accumulation = checks.integer("accumulation", accumulation, 1)
         self._given: dict[str, Any] = given | {"rank": self.rank, "world_size": self.world_size}
-        self._readings = [Reading.of(**given | {"batch_size": self.batch_size, "seed": self.seed})]
+        recipe = recipe_of(config)
+        shares = recipe.loader_settings().split if split is None else split
+        data, fractions = choose_part(source, part, shares, {"valid": valid_data, "test": test_data})
+        reading = Reading(data, fractions, recipe, self.batch_size, self.seed, part, pack)
+        self._readings = [reading.in_order(order, epochs, steps)]
         self.local_size = ranks.local_size(self.batch_size, self.world_size, self.accumulation, config.rows_per_group)
         self._feeds = [self._readings[0].feed("source")]
         self._ratio = self._add_tasks(tasks)
@@ -92,9 +100,9 @@ class Loader:
         self._ahead: dict[int, _Step] = {}
         self._recent = (-1, 0)
 
-    def _add_tasks(self, tasks: Any) -> float:
+    def _add_tasks(self, tasks: tuple[Source | Mixture, BaseConfig] | None) -> float:
         """Open the feed of the multi-task steps, and return the share of the steps that it gets."""
-        reading, ratio = self._readings[0], getattr(self.config, "multi_task_ratio", 0.0)
+        reading, ratio = self._readings[0], recipe_of(self.config).loader_settings().task_share
         if tasks is not None and not (isinstance(tasks, tuple | list) and len(tasks) == 2):
             raise TypeError(f"tasks must be a pair of the tasks' source and their config, got {tasks!r:.80}")
         if tasks is not None and not ratio:
@@ -105,28 +113,29 @@ class Loader:
             raise ValueError(f"multi_task_ratio={ratio} needs tasks=(source, config); give them, or set it to 0")
         if reading.epochs is not None:
             raise ValueError("a run with tasks has no epoch, since they repeat at their own pace; give steps=")
-        of_tasks = Reading.of(tasks[0], tasks[1], self.batch_size, self.seed, order=reading.order)
-        self._readings.append(dataclasses.replace(of_tasks, epochs=None))
+        recipe = recipe_of(tasks[1])
+        data, fractions = choose_part(tasks[0], "train", recipe.loader_settings().split, {"valid": None, "test": None})
+        self._readings.append(Reading(data, fractions, recipe, self.batch_size, self.seed, order=reading.order))
         self._feeds.append(self._readings[1].feed("task"))
         return ratio
 
     def __len__(self) -> int:
         return self.steps * self.accumulation
 
-    def __getitem__(self, step: int) -> tuple[Any, np.ndarray]:
+    def __getitem__(self, step: int) -> tuple[BaseRows, np.ndarray]:
         """Return this rank's rows of a step, and the step's key as uint32[2]."""
         planned = self._step(step)
         rows = self._feeds[planned.feed].read(planned.batch)
         index = np.arange(planned.first_row, planned.first_row + self.local_size, dtype=np.int32)
         return dataclasses.replace(rows, index=index), planned.key.copy()
 
-    def __iter__(self) -> Iterator[tuple[Any, np.ndarray]]:
+    def __iter__(self) -> Iterator[tuple[BaseRows, np.ndarray]]:
         return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
         return f"<loader: batch_size={self.batch_size}, seed={self.seed}, rank {self.rank} of {self.world_size}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return functools.partial(type(self), **self._given), ()
 
     @property
@@ -143,11 +152,11 @@ class Loader:
             arguments["world_size"] = options.get("world_size", 1)
         return type(self)(**arguments)
 
-    def config_at(self, step: int) -> Any:
+    def config_at(self, step: int) -> BaseConfig:
         """Return the config to collate a step with: the tasks' on a multi-task step, otherwise `config`."""
         if not self._ratio:
             return self.config
-        return self._readings[self._step(step).feed].config
+        return self._readings[self._step(step).feed].recipe.config
 
     def origins(self, step: int) -> list[list[Origin]]:
         """Say for each of this rank's rows which documents or examples it holds. Filler holds none."""
@@ -161,7 +170,7 @@ class Loader:
 
     def resume(self, saved: dict[str, Any]) -> int:
         """Return the step to go on from. Refuse, saying what changed, if the batches would be different."""
-        whole, row = state.load(self._run, saved, {"config": self._readings[0].defaults})
+        whole, row = state.load(self._run, saved, {"config": self.config.defaults()})
         micro, rest = divmod(row, self.local_size * self.world_size)
         if rest or micro >= self.accumulation:
             raise ValueError(
@@ -170,7 +179,7 @@ class Loader:
             )
         return whole * self.accumulation + micro
 
-    def to_global(self, rows: Any, sharding: Any) -> Any:
+    def to_global(self, rows: BaseRows, sharding: Sharding) -> BaseRows:
         """Make this process's rows its part of global JAX arrays, sharded by row. Starts a JAX back end."""
         return sharded.to_global(rows, sharding, self.local_size * self.world_size)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from glmjax.common import checks
-from glmjax.common.rows import Rows
+from glmjax.core import checks
+from glmjax.core.rows import BaseRows
 from glmjax.host.corpus import Corpus
 from glmjax.host.examples import Examples
 from glmjax.host.ragged import Ragged
@@ -20,8 +20,11 @@ PERIOD = 2**31
 """The quotas of a mixture total about this at most, so that their products fit 64 bits."""
 
 
-def _source(source: Any) -> Corpus | Examples:
-    if isinstance(source, Rows) or hasattr(source, "RAGGED"):
+Source = Corpus | Examples | BaseRows
+
+
+def _source(source: Source) -> Corpus | Examples:
+    if isinstance(source, BaseRows) and source.RAGGED:
         return Ragged.from_rows(source)
     if not isinstance(source, Corpus | Examples):
         hint = "; open it first" if isinstance(source, str | os.PathLike) else ""
@@ -29,12 +32,12 @@ def _source(source: Any) -> Corpus | Examples:
     return source
 
 
-def check_one_tokenizer(sources: Mapping[str, Any]) -> None:
+def check_one_tokenizer(sources: Mapping[str, "Source | Mixture | None"]) -> None:
     """Refuse corpora in which one id would mean different text. Those whose tokenizer is unknown pass."""
     made = {
         corpus.tokenizer_digest: f"{corpus.path or name}"
         for name, source in sources.items()
-        for corpus in getattr(source, "sources", [source])
+        for corpus in (source.sources if isinstance(source, Mixture) else [source])
         if isinstance(corpus, Corpus) and corpus.tokenizer_digest
     }
     if len(made) > 1:
@@ -59,7 +62,7 @@ class Mixture:
 
     def __init__(
         self,
-        sources: Sequence[Any] | Mapping[str, Any],
+        sources: Sequence[Source] | Mapping[str, Source],
         weights: Sequence[float] | Mapping[str, float] | None = None,
         *,
         temperature: float | None = None,
@@ -68,7 +71,7 @@ class Mixture:
         if not isinstance(sources, list | tuple | Mapping):
             raise TypeError(f"sources must be a list or a dict of corpora or examples, got {sources!r:.80}")
         checks.integer("the number of sources", len(sources), 1, MAX_SOURCES)
-        named: Mapping[Any, Any] = sources if isinstance(sources, Mapping) else dict(enumerate(sources))
+        named: Mapping[Any, Source] = sources if isinstance(sources, Mapping) else dict(enumerate(sources))
         self.names, self.sources = tuple(map(str, named)), tuple(map(_source, named.values()))
         if len({isinstance(source, Corpus) for source in self.sources}) > 1:
             raise ValueError("a Mixture holds corpora or examples, not both; to add tasks to GLM, use tasks=")

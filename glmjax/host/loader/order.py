@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from glmjax.common.draws import Stream, threefry
+from glmjax.core.draws import Stream, threefry
 
 ORDERS = ("shuffle", "sequential", "random", "lanes")
 
@@ -108,7 +108,7 @@ class ByEpoch(Order):
         return np.where(numbers < 0, -1, numbers + positions // self.size * self.size)
 
 
-class Drawn(Order):
+class SampledOrder(Order):
     """The order of rows that are drawn at random. A number only seeds its row, so none comes twice."""
 
     def numbers(self, positions: np.ndarray, shard: np.ndarray) -> np.ndarray:

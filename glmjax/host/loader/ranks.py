@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from glmjax.common import checks
+from glmjax.core import checks
 
 _VARIABLES = (("RANK", "WORLD_SIZE"), ("RANK_ID", "RANK_SIZE"))
 

@@ -2,29 +2,37 @@
 
 import dataclasses
 import functools
-from typing import Any
+from collections.abc import Mapping
 
-from glmjax.common import checks
-from glmjax.common.draws import Stream
-from glmjax.configs import xl
-from glmjax.configs.base import Config
+from glmjax.core import checks
+from glmjax.core.config import MAX_LENGTH, BaseConfig
+from glmjax.core.draws import Stream
+from glmjax.core.recipe import Recipe
 from glmjax.host.corpus import Corpus
+from glmjax.host.examples import Examples
 from glmjax.host.loader import split
+from glmjax.host.loader.documents import Documents
 from glmjax.host.loader.feed import Feed, Share
-from glmjax.host.loader.mixture import PERIOD, Mixture, check_one_tokenizer, quotas
+from glmjax.host.loader.mixture import PERIOD, Mixture, Source, check_one_tokenizer, quotas
 from glmjax.host.loader.order import ORDERS, Order
-from glmjax.host.loader.readers import Reader, Request, reader, recipe_name
+from glmjax.host.loader.packed import PackedRows
+from glmjax.host.loader.readers import ExampleRows, Reader
+from glmjax.host.ragged import Ragged
 
 
-def _choose_part(source: Any, config: Config, part: str, given: dict[str, Any]) -> tuple[Any, tuple[float, ...] | None]:
-    """Return the source that holds a part, and the fractions to split it by, or None to read it whole."""
-    own = {name: given.get(f"{name}_data") for name in ("valid", "test")}
+def choose_part(
+    source: Source | Mixture, part: str, shares: str | None, own: Mapping[str, Source | Mixture | None]
+) -> tuple[Source | Mixture, tuple[float, ...] | None]:
+    """Return the source that holds a part, and the fractions to split it by, or None to read it whole.
+
+    `own` has the sources that the user gave for "valid" and "test", or None.
+    """
+    checks.choice("part", part, (*split.PARTS, "all"))
     check_one_tokenizer({"source": source} | {f"{name}_data": data for name, data in own.items()})
-    text = getattr(config, "split", None) if given.get("split") is None else given["split"]
-    if own.get(part) is not None:
-        return own[part], None
-    if text is not None and part != "all":
-        return source, split.fractions(text, valid_data=own["valid"] is not None, test_data=own["test"] is not None)
+    if (data := own.get(part)) is not None:
+        return data, None
+    if shares is not None and part != "all":
+        return source, split.fractions(shares, valid_data=own["valid"] is not None, test_data=own["test"] is not None)
     if part in own:
         raise ValueError(f"part={part!r} needs a split such as split='949,50,1', or {part}_data=")
     return source, None
@@ -32,37 +40,33 @@ def _choose_part(source: Any, config: Config, part: str, given: dict[str, Any]) 
 
 @dataclasses.dataclass(frozen=True)
 class Reading:
-    """What decides the rows of a feed. `Loader` documents the fields; `of` fills in their defaults."""
+    """What decides the rows of a feed. `Loader` documents the fields."""
 
-    source: Any
-    config: Any
+    source: Source | Mixture
+    fractions: tuple[float, ...] | None
+    recipe: Recipe[BaseConfig]
     batch_size: int
     seed: int
-    order: str
-    epochs: int | None
-    part: str
-    fractions: tuple[float, ...] | None
-    pack: int | tuple[int, ...] | None
+    part: str = "train"
+    pack: int | tuple[int, ...] | None = None
+    order: str = "shuffle"
+    epochs: int | None = None
 
-    @classmethod
-    def of(cls, source: Any, config: Any, batch_size: int, seed: int, **given: Any) -> "Reading":
-        """Check the options that a user gave, and take the others from the config."""
-        if not isinstance(config, Config):
-            raise TypeError(f"config must be a recipe's config, such as glm.preset('base'), got {config!r:.80}")
-        part = checks.choice("part", given.get("part", "train"), (*split.PARTS, "all"))
-        source, fractions = _choose_part(source, config, part, given)
-        evaluation = part in ("valid", "test") or getattr(config, "phase", "train") != "train"
-        usual = "lanes" if isinstance(config, xl.Config) else "sequential" if evaluation else "shuffle"
-        order = usual if given.get("order") is None else checks.choice("order", given["order"], ORDERS)
-        epochs = None if given.get("epochs") is None else checks.integer("epochs", given["epochs"], 1)
-        if not evaluation and isinstance(source, Mixture) and source.weighted:
+    def in_order(self, order: str | None, epochs: int | None, steps: int | None) -> "Reading":
+        """Check the order and the end that a user gave, and take the defaults from the recipe and the part."""
+        settings = self.recipe.loader_settings()
+        evaluation = self.part in ("valid", "test") or settings.evaluation
+        usual = settings.order or ("sequential" if evaluation else "shuffle")
+        order = usual if order is None else checks.choice("order", order, ORDERS)
+        epochs = None if epochs is None else checks.integer("epochs", epochs, 1)
+        if not evaluation and isinstance(self.source, Mixture) and self.source.weighted:
             if epochs is not None:
                 raise ValueError(
                     "a weighted Mixture has no epoch, as its sources repeat at their own pace; give steps="
                 )
-        elif epochs is None and (evaluation or (order == "sequential" and given.get("steps") is None)):
+        elif epochs is None and (evaluation or (order == "sequential" and steps is None)):
             epochs = 1
-        return cls(source, config, batch_size, seed, order, epochs, part, fractions, given.get("pack"))
+        return dataclasses.replace(self, order=order, epochs=epochs)
 
     @functools.cached_property
     def mixture(self) -> Mixture:
@@ -72,7 +76,7 @@ class Reading:
     @property
     def shards(self) -> int:
         """How many shards of the data are read side by side."""
-        return getattr(self.config, "loader_scatter", None) or 1
+        return self.recipe.loader_settings().shards
 
     def feed(self, purpose: str) -> Feed:
         """Open the readers. `purpose` keeps this feed's draws apart from another's."""
@@ -102,22 +106,39 @@ class Reading:
             raise ValueError(f"a Mixture read by epochs can have {PERIOD:,} rows, got {sum(sizes):,}; give steps=")
         return sizes
 
-    def _reader(self, name: str | None, source: Any, stream: Stream) -> Reader:
+    def _reader(self, name: str | None, source: Corpus | Examples, stream: Stream) -> Reader:
         called = "the source" if name is None else f"source {name}"
         if not len(source):
             raise ValueError(f"{called} is empty")
         part = self._part(source, called)
-        rows = reader(Request(source, part, self.config, stream, self.shards, self.pack))
+        if isinstance(source, Corpus):
+            rows = self._corpus_reader(Documents(source, part, stream, self.shards))
+        elif self.pack is not None:
+            rows = PackedRows(source, part, self.recipe.config, stream, self.pack)
+        else:
+            if isinstance(source, Ragged):
+                source.check_limits(self.recipe.limits())
+            rows = ExampleRows(source, part)
         if rows.size < self.shards:
             wanted = "a row" if self.shards == 1 else f"a row in each of loader_scatter={self.shards} shards"
             raise ValueError(f"{called} has too little data for {wanted}")
         return rows
 
-    def _part(self, source: Any, called: str) -> split.Part:
+    def _corpus_reader(self, documents: Documents) -> Reader:
+        corpus = documents.corpus
+        corpus.spot_check()
+        if corpus.vocabulary is not None:
+            owner = f"the tokenizer of {corpus.path or 'the corpus'}"
+            self.recipe.check_vocabulary(corpus.vocabulary, owner, "give the preset this corpus as corpus=")
+        if self.pack is None:
+            return self.recipe.reader(documents)
+        return self.recipe.packed_reader(documents, checks.integer("pack", self.pack, 2, MAX_LENGTH))
+
+    def _part(self, source: Corpus | Examples, called: str) -> split.Part:
         """Split by record, so that no text is in two parts under another pattern or question."""
         if self.fractions is None:
             return split.Part.whole(len(source))
-        starts = getattr(source, "record_starts", None)
+        starts = None if isinstance(source, Corpus) else source.record_starts
         count = len(source) if starts is None else len(starts) - 1
         part = split.Part.of(count, self.fractions, self.part)
         if not len(part):
@@ -129,30 +150,21 @@ class Reading:
             )
         return part if starts is None else split.Part(starts[part.first], starts[part.stop])
 
-    @property
-    def defaults(self) -> dict[str, Any]:
-        """The config's options that have a default, with that default."""
-        fields = dataclasses.fields(self.config)
-        return {field.name: field.default for field in fields if field.default is not dataclasses.MISSING}
-
-    def describe(self, feed: Feed) -> dict[str, Any]:
+    def describe(self, feed: Feed) -> dict[str, object]:
         """Return everything that the rows depend on, as plain values."""
         data = dict(zip(self.mixture.names, map(self._describe_source, self.mixture.sources), strict=True))
         mixed = self.mixture is self.source
         return {
             "data": data if mixed else data["0"],
             "mixture": [[share.name, share.quota] for share in feed.shares] if mixed else None,
-            "recipe": recipe_name(self.config),
-            "config": self.config.as_dict(),
+            "recipe": self.recipe.name,
+            "config": self.recipe.config.as_dict(),
             "order": "lanes by epoch" if self.order == "lanes" and self.epochs else self.order,
             "split": self.fractions,
             **{name: getattr(self, name) for name in ("batch_size", "seed", "part", "pack")},
         }
 
-    def _describe_source(self, source: Any) -> dict[str, Any]:
-        borrowed = None if getattr(self.config, "sentence_ends", True) else getattr(source, "vocabulary", None)
-        return {
-            "digest": source.digest,
-            "eod_id": getattr(source, "eod_id", None),
-            "sentence_ends": borrowed and borrowed.sentence_ends,
-        }
+    def _describe_source(self, source: Corpus | Examples) -> dict[str, object]:
+        eod_id, vocabulary = (source.eod_id, source.vocabulary) if isinstance(source, Corpus) else (None, None)
+        ends = vocabulary.sentence_ends if vocabulary and self.recipe.loader_settings().corpus_sentence_ends else None
+        return {"digest": source.digest, "eod_id": eod_id, "sentence_ends": ends}

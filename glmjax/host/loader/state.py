@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from glmjax.common import checks
+from glmjax.core import checks
 
 VERSION = 1
 _LONGEST_VALUE = 80

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from glmjax.configs.vocabulary import Vocabulary
+from glmjax.core.vocabulary import Vocabulary
 
 
 class Tokenizer(abc.ABC):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from glmjax.common import checks
+from glmjax.core import checks
 from glmjax.host.tokenizers.base import Tokenizer
 
 LONGEST_WORD = 200

@@ -6,8 +6,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from glmjax.common import checks
-from glmjax.configs.vocabulary import Vocabulary
+from glmjax.core import checks
+from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.tokenizers.base import Tokenizer, byte_piece
 
 

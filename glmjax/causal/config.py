@@ -1,0 +1,71 @@
+"""The options of left-to-right rows that hold several documents, as PanGu and Megatron train on."""
+
+import dataclasses
+from typing import Any
+
+from glmjax.core import checks
+from glmjax.core.config import MAX_LENGTH, BaseConfig
+from glmjax.core.vocabulary import HasVocabulary, Vocabulary
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Config(BaseConfig):
+    """Causal language modelling on rows of L + 1 ids. The defaults are PanGu's; see docs/causal.md.
+
+    Attributes:
+        eod_id: Closes a document.
+        pad_id: The id that stored rows are padded with, or None if they have no padding.
+        seq_length: The L of the rows that the loader draws. `collate` takes L from its rows.
+        reset_position_ids: Whether positions restart after each `eod_id`.
+        reset_attention_mask: Whether a token sees only its own document.
+        eod_mask_loss: Whether to leave out the loss where the token is `eod_id`.
+        mask_pad_tokens: Whether to leave out the loss where the token is `pad_id`.
+        mask_pad_labels: Whether to leave it out where the target is `pad_id`, unless that is `eod_id`.
+        loss_per: With "example", the weights of each row or packed example sum to 1.
+    """
+
+    eod_id: int
+    pad_id: int | None = None
+    seq_length: int = 1024
+    reset_position_ids: bool = True
+    reset_attention_mask: bool = True
+    eod_mask_loss: bool = False
+    mask_pad_tokens: bool = True
+    mask_pad_labels: bool = True
+    loss_per: str = "token"
+
+    def __post_init__(self) -> None:
+        self._check(checks.integer, "eod_id", *self._given("pad_id"))
+        self._check(checks.integer, "seq_length", low=1, high=MAX_LENGTH)
+        self._check(checks.flag, "reset_position_ids", "reset_attention_mask", "eod_mask_loss")
+        self._check(checks.flag, "mask_pad_tokens", "mask_pad_labels")
+        self._check(checks.choice, "loss_per", choices=("token", "example"))
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "pangu": {"eod_id": 9, "pad_id": 6},
+    "pangu_multilingual": {"eod_id": 128298, "pad_id": 128297},
+    "megatron": {"reset_position_ids": False, "reset_attention_mask": False, "mask_pad_tokens": False},
+}
+_VOCABULARY_SIZES = {"pangu": range(40000, 40001), "pangu_multilingual": range(128297, 129024)}
+
+
+def preset(
+    name: str, *, corpus: HasVocabulary | None = None, tokenizer: HasVocabulary | None = None, **options: Any
+) -> Config:
+    """Return a published configuration, with any option overridden.
+
+    Args:
+        name: One of `PRESETS`. "megatron" has no vocabulary of its own, so it needs `eod_id` or a tokenizer.
+        corpus, tokenizer: If its vocabulary is not the preset's, it supplies ids that no text can clash with.
+        options: Fields of `Config`.
+    """
+    settings = dict(PRESETS[checks.choice("causal preset", name, PRESETS)])
+    vocabulary = Vocabulary.of(corpus, tokenizer)
+    if vocabulary is not None and vocabulary.size not in _VOCABULARY_SIZES.get(name, ()):
+        settings["eod_id"] = vocabulary.end_of_text
+        if "pad_id" in settings:
+            settings["pad_id"] = vocabulary.size + 1
+    if "eod_id" not in settings | options:
+        raise ValueError(f"the {name} preset needs eod_id, the id that closes a document in your vocabulary")
+    return Config.from_options(**settings | options)

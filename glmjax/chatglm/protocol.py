@@ -1,0 +1,84 @@
+"""What the ChatGLM recipe gives the loader, the commands and the exports."""
+
+from collections.abc import Mapping
+from typing import Unpack
+
+import numpy as np
+
+from glmjax.chatglm import builder, source
+from glmjax.chatglm.config import MARKERS, ROLES, Config
+from glmjax.chatglm.conversations import Conversations
+from glmjax.chatglm.mindrecord import finished_examples
+from glmjax.chatglm.presets import PRESETS, preset
+from glmjax.core.batch import Batch
+from glmjax.core.draws import Stream
+from glmjax.core.facts import ExportSettings, Lengths, LoaderSettings
+from glmjax.core.packed import Packed
+from glmjax.core.pairs import Pairs
+from glmjax.core.recipe import Recipe
+from glmjax.core.rows import BaseRows
+from glmjax.host.examples import Examples
+from glmjax.host.files import Paths, ReadOptions
+from glmjax.host.ragged import Ragged
+from glmjax.host.stored import open_table
+from glmjax.host.tokenizers import Tokenizer
+
+
+class ChatGlmRecipe(Recipe[Config]):
+    name = "chatglm"
+    config_type = Config
+    row_types = (Pairs, Conversations, Packed)
+    reads = ("examples", "mindrecord")
+    prefix = "chatglm-"
+    presets = PRESETS
+    preset = staticmethod(preset)
+
+    def build(self, row: Pairs | Conversations | Packed, stream: Stream) -> Batch:
+        return builder.build(self.config, row)
+
+    def load(self, path: Paths, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
+        return source.load(path, self.config, tokenizer, **reading)
+
+    def load_mindrecord(self, path: Paths, data_start_index: int, **reading: Unpack[ReadOptions]) -> Examples:
+        table = open_table(path, data_start_index, nested=True)
+        return finished_examples(table, self.config, reading.get("columns"), reading.get("skip_bad", False))
+
+    def markers(self) -> dict[int, str]:
+        return super().markers() | dict(zip(self.config.role_ids, ROLES, strict=False))
+
+    def tokenizer_id(self, id_: int) -> int:
+        return id_ - self.config.id_offset
+
+    def lengths(self, examples: Examples) -> dict[str, Lengths]:
+        assert isinstance(examples, Ragged)
+        config, rows = self.config, examples.examples
+        if isinstance(rows, Conversations):
+            markers = MARKERS + 1
+            return {"conversations": Lengths(rows.lengths, config.conversation_width - markers, "seq_length", markers)}
+        prompt, answer = config.limits["prompt_lengths"], config.limits["answer_lengths"]
+        return {
+            "prompts": Lengths(rows.prompt_lengths, prompt, "max_source_length", config.max_source_length - prompt),
+            "answers": Lengths(rows.answer_lengths, answer, "max_target_length", config.max_target_length - answer),
+        }
+
+    def loader_settings(self) -> LoaderSettings:
+        return LoaderSettings(evaluation=self.config.phase != "train")
+
+    def limits(self) -> Mapping[str, int]:
+        return self.config.limits
+
+    def packed_lengths(self, examples: BaseRows) -> tuple[np.ndarray, ...]:
+        self.config.check_packing()
+        if isinstance(examples, Pairs):
+            return (self.config.kept(examples.prompt_lengths, examples.answer_lengths).total,)
+        if not isinstance(examples, Conversations):
+            raise TypeError(f"ChatGLM reads Pairs or Conversations, got {type(examples).__name__}")
+        return (self.config.conversation_lengths(examples.lengths),)
+
+    def export_settings(self) -> ExportSettings:
+        return ExportSettings(
+            trainers=("mindformers", "chatglm-hf"),
+            pad_id=self.config.pad_id,
+            example_width=self.config.conversation_width,
+            scores_padding=not self.config.ignore_pad_token_for_loss,
+        )

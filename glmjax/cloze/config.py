@@ -1,0 +1,113 @@
+"""The options of GLM's cloze rows for multi-task training, and the arithmetic of their cuts."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+
+from glmjax import glm
+from glmjax.cloze.tasks import TASKS
+from glmjax.core import checks
+from glmjax.core.config import MAX_LENGTH, BaseConfig
+from glmjax.core.vocabulary import HasVocabulary
+from glmjax.glm.ids import PUBLISHED, SpecialIds
+from glmjax.host.templates.template import BLANK, FIRST, FIXED, SECOND
+
+MAX_PARTS = 10
+"""The most parts of a pattern. All tasks' rows have this many, so that they can share a batch."""
+MARKERS = 2
+"""Every row has ENC and eos."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Config(BaseConfig):
+    """GLM's cloze rows. Start from `preset`; docs/cloze.md explains each option.
+
+    Attributes:
+        task, data_split: What `load` reads. The rows of any task can be collated with any task's config.
+        seq_length: The most tokens of a row: the original's `multi_seq_length`.
+        width: The batch's width, by default `seq_length`.
+        multi_token: Whether eop follows a label's word even if each word is one token.
+        blank_position: The answer's position, for models with sentinels. By default, the blank's index.
+    """
+
+    task: str | None = None
+    data_split: str = "train"
+    special_ids: str | SpecialIds = "gpt2"
+    seq_length: int = 512
+    width: int | None = None
+    multi_token: bool = False
+    block_position_encoding: bool = True
+    blank_position: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.task is not None:
+            self._check(checks.choice, "task", choices=TASKS)
+        self._check(checks.choice, "data_split", choices=("train", "dev"))
+        if not isinstance(self.special_ids, SpecialIds):
+            self._check(checks.choice, "special_ids", choices=PUBLISHED)
+        self._check(checks.integer, "seq_length", low=MARKERS + 2, high=MAX_LENGTH)
+        self._check(checks.flag, "multi_token", "block_position_encoding")
+        if self.width is not None:
+            self._check(checks.integer, "width", low=self.seq_length, high=MAX_LENGTH)
+        if self.blank_position is not None:
+            self._check(checks.integer, "blank_position")
+
+    @functools.cached_property
+    def ids(self) -> SpecialIds:
+        """The special ids in use."""
+        return self.special_ids if isinstance(self.special_ids, SpecialIds) else PUBLISHED[self.special_ids]
+
+    @property
+    def objectives(self) -> tuple[str, ...]:
+        return ("multi-task",)
+
+    @property
+    def phase(self) -> str:
+        """Whether a loader shuffles without end ("train") or makes one pass in order ("eval")."""
+        return "train" if self.data_split == "train" else "eval"
+
+    def room(self, parts: Any, roles: Any, answer: Any) -> Any:
+        """Return how many tokens are left for the parts that may be cut, beside an answer of `answer` targets."""
+        fixed = (parts * (roles == FIXED) + (roles == BLANK)).sum(-1, dtype=np.int32)
+        return self.seq_length - MARKERS - fixed - answer
+
+
+def shortened(parts: Any, roles: Any, room: Any) -> Any:
+    """Cut the two sides to `room` tokens together, on NumPy or JAX arrays.
+
+    The result is that of taking tokens one by one off the longer side, and off the second at a tie.
+    """
+    sides = [parts * (roles == role) for role in (FIRST, SECOND)]
+    first, second = (side.sum(-1, dtype=np.int32) for side in sides)
+    room = room.clip(0)
+    first = first.clip(0, ((room + 1) // 2).clip(room - second))
+    kept = parts * (roles == FIXED)
+    for side, share in zip(sides, (first, room - first), strict=True):
+        kept = kept + (share[..., None] - side.cumsum(-1, dtype=np.int32) + side).clip(0, side)
+    return kept
+
+
+def preset(
+    name: str | None = None, *, like: glm.Config | None = None, tokenizer: HasVocabulary | None = None, **options: Any
+) -> Config:
+    """Return the config of a task in `TASKS`, or of no task in particular, with any field of `Config` overridden.
+
+    Args:
+        like: A GLM config whose ids, positions and width to take, so that one compiled model reads both.
+        tokenizer: Without `like`, supplies the special ids.
+    """
+    settings: dict[str, Any] = {"task": name}
+    if like is not None:
+        if not isinstance(like, glm.Config) or like.masked_lm or like.encoder_decoder:
+            raise ValueError(f"like must be a GLM config without masked_lm and encoder_decoder, got {like!r:.80}")
+        settings |= {field: getattr(like, field) for field in ("special_ids", "seq_length", "block_position_encoding")}
+        settings |= {
+            "width": like.room.tokens,
+            "blank_position": like.max_position_embeddings if like.sentinel_token else None,
+        }
+    elif tokenizer is not None:
+        settings["special_ids"] = glm.preset("base", tokenizer=tokenizer).special_ids
+    options = {"data_split" if option == "split" else option: value for option, value in options.items()}
+    return Config(**settings).replace(**options)

@@ -1,0 +1,53 @@
+"""What the cloze recipe gives the loader, the commands and the exports."""
+
+from typing import Unpack
+
+import numpy as np
+
+from glmjax.cloze import builder, source
+from glmjax.cloze.config import MARKERS, Config, preset
+from glmjax.cloze.tasks import TASKS
+from glmjax.core.batch import Batch
+from glmjax.core.draws import Stream
+from glmjax.core.facts import ExportSettings, Lengths, LoaderSettings
+from glmjax.core.parts import Parts
+from glmjax.core.recipe import Recipe
+from glmjax.glm.ids import marker_names
+from glmjax.host.examples import Examples
+from glmjax.host.files import Paths, ReadOptions
+from glmjax.host.tokenizers import Tokenizer
+
+_CHUNK = 2**16
+
+
+class ClozeRecipe(Recipe[Config]):
+    name = "cloze"
+    config_type = Config
+    row_types = (Parts,)
+    reads = ("examples",)
+    prefix = "cloze-"
+    presets = TASKS
+    preset = staticmethod(preset)
+
+    def build(self, row: Parts, stream: Stream) -> Batch:
+        return builder.build(self.config, row)
+
+    def load(self, path: Paths, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
+        return source.load(path, self.config, tokenizer, **reading)
+
+    def markers(self) -> dict[int, str]:
+        return marker_names(self.config.ids)
+
+    def lengths(self, examples: Examples) -> dict[str, Lengths]:
+        assert isinstance(examples, source.ClozeExamples)
+        chunks = np.array_split(np.arange(len(examples)), len(examples) // _CHUNK + 1)
+        whole = [sizes.sum(1) + closed for sizes, closed, _ in map(examples.measure, chunks)]
+        return {
+            "rows": Lengths(np.concatenate(whole) + MARKERS + 1, self.config.seq_length, "seq_length")
+        }  # 1: the blank
+
+    def loader_settings(self) -> LoaderSettings:
+        return LoaderSettings(evaluation=self.config.phase != "train")
+
+    def export_settings(self) -> ExportSettings:
+        return ExportSettings(trainers=("glm",))

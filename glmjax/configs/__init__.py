@@ -1,1 +1,0 @@
-"""The frozen settings and presets of each recipe. They fix every shape and import no JAX."""

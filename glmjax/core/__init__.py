@@ -1,0 +1,1 @@
+"""What every part of glmjax shares: the recipe protocol, rows, batches, masks, draws and `collate`."""

@@ -1,0 +1,127 @@
+"""What `collate` returns."""
+
+import dataclasses
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Bool, Float32, Int32
+
+from glmjax.core.config import BaseConfig
+from glmjax.core.mask import Mask
+from glmjax.core.rows import PerRow
+from glmjax.core.status import Status
+
+if TYPE_CHECKING:
+    from glmjax.host.tokenizers import Tokenizer
+    from glmjax.study.html import Html
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class BaseBatch(PerRow):
+    """The fields of every batch. In an encoder-decoder batch they describe the decoder.
+
+    Attributes:
+        tokens: The model's input ids, padded on the right.
+        targets: What the logits at the same index should predict. Nothing is left to shift.
+        weights: How much each target counts. The loss is `sum(weights * nll) / sum(weights)`.
+        positions: [B, W], or [B, 2, W] for GLM's position and block position.
+        lengths: How many tokens of each row are not padding.
+        status: Each row's `Status` flags.
+        objective: Each row's index into `config.objectives`.
+        config: The config that built the batch, as static data.
+        extras: Arrays particular to the recipe, such as references for evaluation.
+        packed: Whether the rows came from `pack`. `extras["examples"]` then numbers each row's examples.
+        labelled: False if there is nothing to learn by design, as in inference and ranking.
+        labels_in_place: Whether each target is the true token at its own index, as in a masked LM.
+        for_generation: Whether the rows are prompts to generate from.
+    """
+
+    tokens: Int32[Array, "*batch width"]
+    targets: Int32[Array, "*batch width"]
+    weights: Float32[Array, "*batch width"]
+    positions: Int32[Array, "..."]
+    mask: Mask
+    lengths: Int32[Array, "*batch"]
+    status: Int32[Array, "*batch"]
+    objective: Int32[Array, "*batch"]
+    config: BaseConfig = dataclasses.field(metadata={"static": True})
+    extras: dict[str, Array] = dataclasses.field(default_factory=dict)
+    packed: bool = dataclasses.field(default=False, metadata={"static": True})
+    labelled: bool = dataclasses.field(default=True, metadata={"static": True})
+    labels_in_place: bool = dataclasses.field(default=False, metadata={"static": True})
+    for_generation: bool = dataclasses.field(default=False, metadata={"static": True})
+
+    @property
+    def segments(self) -> Int32[Array, "*batch width"]:
+        """Each token's packed example or isolated document, from 1. Padding is 0."""
+        return self.mask.segments(self.lengths)
+
+    def has(self, flags: Status) -> Bool[Array, "*batch"]:
+        """Say which rows have any of `flags`. Works under `jit`."""
+        return (self.status & int(flags)) != 0
+
+    def check(self, allow: Status = Status.FILLER) -> None:
+        """Raise a ValueError naming the first row with a flag outside `allow`. Call it outside `jit`."""
+        trouble = np.asarray(self.status).ravel() & ~int(allow)
+        if rows := np.flatnonzero(trouble).tolist():
+            raise ValueError(
+                f"row {rows[0]} has status {Status(int(trouble[rows[0]])).name} "
+                f"({len(rows)} of {len(trouble)} rows are flagged); pass allow= to accept a flag"
+            )
+
+    def show(self, tokenizer: "Tokenizer | None" = None, *, rows: int = 2, tokens: int = 200) -> "Html":
+        """Draw the first `rows` rows in a notebook, at most `tokens` of each, as text if given a tokenizer."""
+        from glmjax.study import html  # the one call that leaves the core
+
+        return html.draw(self, tokenizer, rows, tokens)
+
+    def _repr_html_(self) -> str | None:
+        return str(self.show()) if self.is_at_hand() else None
+
+    def is_at_hand(self) -> bool:
+        """Say whether this is one batch whose values can be read. Those of traced or multi-host batches cannot."""
+        return self.tokens.ndim == 2 and all(
+            isinstance(leaf, np.ndarray)
+            or (isinstance(leaf, Array) and not isinstance(leaf, jax.core.Tracer) and leaf.is_fully_addressable)
+            for leaf in jax.tree.leaves(self)
+        )
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Batch(BaseBatch):
+    """A batch for a decoder-only model, as a pytree."""
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Seq2SeqBatch(BaseBatch):
+    """A batch for an encoder-decoder model, as a pytree.
+
+    Attributes:
+        cross_mask: The encoder keys that each decoder query sees.
+    """
+
+    encoder_tokens: Int32[Array, "*batch encoder_width"]
+    encoder_positions: Int32[Array, "*batch encoder_width"]
+    encoder_mask: Mask
+    encoder_lengths: Int32[Array, "*batch"]
+    cross_mask: Mask
+
+    @property
+    def segments(self) -> Int32[Array, "*batch width"]:
+        """Each decoder token's packed example, numbered as in the encoder, where one may have no target."""
+        own = self.mask.segments(self.lengths)
+        partner = jnp.take_along_axis(self.encoder_segments, self.cross_mask.start, -1, mode="clip")
+        return jnp.maximum(own, partner) * (own > 0)
+
+    @property
+    def encoder_segments(self) -> Int32[Array, "*batch encoder_width"]:
+        """Each encoder token's packed example, from 1. Padding is 0."""
+        return self.encoder_mask.segments(self.encoder_lengths)
+
+
+AnyBatch = Batch | Seq2SeqBatch

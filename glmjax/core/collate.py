@@ -1,0 +1,46 @@
+"""`collate`: the one entry to every recipe."""
+
+import functools
+from collections.abc import Callable
+
+from glmjax.core.batch import AnyBatch
+from glmjax.core.config import BaseConfig
+from glmjax.core.draws import Stream
+from glmjax.core.mapping import Key, checked_key, map_rows
+from glmjax.core.recipe import Recipe, recipe_of
+from glmjax.core.rows import BaseRows
+
+
+def check_rows(recipe: Recipe[BaseConfig], rows: BaseRows) -> None:
+    """Refuse rows of a type that the recipe does not read."""
+    if not isinstance(rows, recipe.row_types):
+        wanted = " or ".join(kind.__name__ for kind in recipe.row_types)
+        raise TypeError(f"this recipe reads {wanted}, but rows is a {type(rows).__name__}; see its from_lists")
+
+
+@functools.cache
+def _builder(recipe: type[Recipe[BaseConfig]]) -> Callable[[BaseConfig, BaseRows, Stream], AnyBatch]:
+    """Return one function for each recipe, so that it compiles once, and again if a notebook defines it anew."""
+    return lambda config, row, stream: recipe(config).build(row, stream)
+
+
+def collate(config: BaseConfig, rows: BaseRows, key: Key | None = None) -> AnyBatch:
+    """Build a training batch. A pure function: call it eagerly, or in `jit`, `scan` or a sharded step.
+
+    Args:
+        config: A recipe's config, such as `glm.preset("base")`.
+        rows: What the recipe reads: `Rows`, `Pairs`, or the result of `pack`.
+        key: For recipes that draw blanks: a threefry `jax.random.key`, or its uint32[2] data
+            as the `Loader` gives it.
+
+    Returns:
+        A `Batch`, or a `Seq2SeqBatch` for an encoder-decoder recipe.
+
+    >>> import glmjax
+    >>> batch = collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 12, 9, 13, 14]]))
+    >>> batch.targets.tolist(), batch.positions.tolist()
+    ([[12, 9, 13, 14]], [[0, 1, 2, 0]])
+    """
+    recipe = recipe_of(config)
+    check_rows(recipe, rows)
+    return map_rows(_builder(type(recipe)), config, rows, checked_key(key) if recipe.random else None)

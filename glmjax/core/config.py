@@ -1,0 +1,101 @@
+"""What the configs of all recipes share."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+from glmjax.core import checks
+
+MAX_LENGTH = 2**20
+"""The longest row of any recipe, in tokens."""
+_LONGEST_SHOWN = 6
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Settings:
+    """Frozen, hashable options. Subclasses are dataclasses with the same decorator arguments as this one."""
+
+    @classmethod
+    def check_names(cls, names: Iterable[str], *others: str) -> None:
+        """Refuse a name that is neither an option nor one of `others`, and suggest the nearest."""
+        for name in names:
+            checks.choice("option", name, [*(field.name for field in dataclasses.fields(cls)), *others])
+
+    @classmethod
+    def from_options(cls, **options: Any) -> Self:
+        """Construct, with a helpful error for a misspelt option."""
+        cls.check_names(options)
+        return cls(**options)
+
+    @classmethod
+    def defaults(cls) -> dict[str, object]:
+        """Return the options that have a default, with that default."""
+        fields = dataclasses.fields(cls)
+        return {field.name: field.default for field in fields if field.default is not dataclasses.MISSING}
+
+    def replace(self, **options: Any) -> Self:
+        """Return a checked copy with some options changed."""
+        self.check_names(options)
+        return dataclasses.replace(self, **options)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return every option as plain values, for JSON."""
+        return dataclasses.asdict(self)
+
+    def _check(self, check: Callable[..., object], *names: str, **limits: object) -> None:
+        """Pass options through one of `checks`, and keep the plain Python value that it returns."""
+        for name in names:
+            object.__setattr__(self, name, check(name, getattr(self, name), **limits))
+
+    def _given(self, *names: str) -> list[str]:
+        """Return those of the options `names` that are not None."""
+        return [name for name in names if getattr(self, name) is not None]
+
+    @functools.cached_property
+    def _values(self) -> tuple[object, ...]:
+        return tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Settings) and type(other) is type(self) and self._values == other._values
+
+    def __hash__(self) -> int:
+        return hash(self._values)
+
+    def __repr__(self) -> str:
+        """Show the options that differ from their defaults, and only the ends of a long list. `as_dict` has all."""
+        defaults, shown = self.defaults(), []
+        for field, value in zip(dataclasses.fields(self), self._values, strict=False):
+            if isinstance(value, tuple) and len(value) > _LONGEST_SHOWN:
+                text = f"({value[0]!r}, ... {len(value) - 2} more, {value[-1]!r})"
+            else:
+                text = repr(value)
+            if field.name not in defaults or value != defaults[field.name]:
+                shown.append(f"{field.name}={text}")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class BaseConfig(Settings):
+    """The options of a recipe. Its type selects the `Recipe`, and equal configs share one compiled collator.
+
+    >>> @dataclasses.dataclass(frozen=True, kw_only=True)
+    ... class Config(BaseConfig):
+    ...     seq_length: int = 128
+    >>> Config().replace(seq_length=64).as_dict()
+    {'seq_length': 64}
+    """
+
+    @property
+    def objectives(self) -> tuple[str, ...]:
+        """The names that the numbers in `batch.objective` stand for."""
+        return ("default",)
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The probability of each objective, if rows draw one."""
+        return {}
+
+    @property
+    def rows_per_group(self) -> int:
+        """How many consecutive rows share draws, and so must stay together."""
+        return 1

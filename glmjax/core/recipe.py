@@ -1,0 +1,170 @@
+"""`Recipe`: all that a recipe gives `collate`, the loader, the commands, `survey` and the exports.
+
+Shared code calls `recipe_of(config)` and then only the methods below. It never asks which recipe it has.
+"""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar, Unpack
+
+import jax
+import numpy as np
+
+from glmjax.core import checks
+from glmjax.core.batch import AnyBatch
+from glmjax.core.config import BaseConfig
+from glmjax.core.draws import Stream
+from glmjax.core.facts import ExportSettings, Lengths, LoaderSettings, SpanLengths
+from glmjax.core.rows import BaseRows, Rows
+from glmjax.core.vocabulary import HasVocabulary, Vocabulary
+
+if TYPE_CHECKING:  # the host hands these to a recipe; nothing here calls them
+    from glmjax.host.examples import Examples
+    from glmjax.host.files import Paths, ReadOptions
+    from glmjax.host.loader.documents import Documents
+    from glmjax.host.loader.readers import Reader
+    from glmjax.host.tokenizers import Tokenizer
+
+ConfigType = TypeVar("ConfigType", bound=BaseConfig, covariant=True)
+_Config = TypeVar("_Config", bound=BaseConfig)
+RECIPES: dict[type[BaseConfig], type[Recipe[BaseConfig]]] = {}
+
+
+class Recipe(abc.ABC, Generic[ConfigType]):
+    """One way to build batches, bound to one config. Defining a subclass with a `config_type` registers it.
+
+    Only `name`, `config_type` and `build` are required. docs/recipes.md writes a whole recipe.
+
+    Attributes:
+        name: Saved in loader states and run records, so it must never change.
+        config_type: The type of config that selects this recipe.
+        row_types: The types of rows that `build` accepts.
+        random: Whether `build` draws anything, so that `collate` needs a key.
+        reads: What the commands take as a source: a "corpus" through `reader`, a file of "examples" through
+            `load`, and finished "mindrecord" rows through `load_mindrecord`.
+        presets: By name, each preset's options, or whatever else `preset` makes its config from.
+        prefix: What stands before a preset's name on the command line, such as "glm-".
+    """
+
+    name: ClassVar[str]
+    config_type: ClassVar[type[BaseConfig]]
+    row_types: ClassVar[tuple[type[BaseRows], ...]] = (Rows,)
+    random: ClassVar[bool] = False
+    reads: ClassVar[tuple[Literal["corpus", "examples", "mindrecord"], ...]] = ("corpus",)
+    presets: ClassVar[Mapping[str, Any]] = {}
+    prefix: ClassVar[str] = ""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "config_type" in vars(cls):
+            if not (hasattr(cls, "name") and issubclass(cls.config_type, BaseConfig)):
+                raise TypeError(f"{cls.__name__} needs a name, and a subclass of BaseConfig as config_type")
+            if cls.config_type not in RECIPES:
+                jax.tree_util.register_static(cls.config_type)  # so that a config can be an argument of a jitted step
+            RECIPES[cls.config_type] = cls
+
+    def __init__(self, config: ConfigType) -> None:
+        self.config = config
+
+    # For collate
+
+    @abc.abstractmethod
+    def build(self, row: Any, stream: Stream) -> AnyBatch:
+        """Return the batch of a single row, which is one of `row_types`.
+
+        `collate` compiles this, maps it over the rows and shards it, so arrays come and go without the batch
+        axis. Raise to refuse a shape: it is traced before anything is computed. `stream` belongs to the whole
+        batch, and a row draws from `stream.fork("row", row.index)`. Unless `random` is set, drawing is an error.
+        """
+
+    # For the commands
+
+    @classmethod
+    def preset(
+        cls, name: str, *, corpus: HasVocabulary | None = None, tokenizer: Tokenizer | None = None, **options: Any
+    ) -> BaseConfig:
+        """Return the config of one of `presets`, with any option overridden. Override it to fit ids to a vocabulary."""
+        config = cls.config_type.from_options(**cls.presets[checks.choice("preset", name, cls.presets)] | options)
+        if vocabulary := Vocabulary.of(corpus, tokenizer):
+            recipe_of(config).check_vocabulary(vocabulary, "this vocabulary", "give the preset other ids")
+        return config
+
+    def load(self, path: Paths, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
+        """Read and tokenize a file of examples."""
+        raise TypeError(f"the {self.name} recipe reads no file of examples; make a corpus with prepare")
+
+    def load_mindrecord(self, path: Paths, data_start_index: int, **reading: Unpack[ReadOptions]) -> Examples:
+        """Open rows that a MindSpore trainer's preprocessing stored."""
+        raise TypeError(f"the {self.name} recipe reads no finished MindRecord rows; for documents, use prepare")
+
+    def special_ids(self) -> dict[str, Any]:
+        """Return the ids that the recipe adds to text, for a manifest. By default, options such as `eod_id`."""
+        return {name: value for name, value in self.config.as_dict().items() if name.endswith("_id")}
+
+    def markers(self) -> dict[int, str]:
+        """Name the ids that the recipe adds to text, for `show`. The first name of an id holds."""
+        named = reversed(self.special_ids().items())
+        return {id_: name.removesuffix("_id") for name, id_ in named if isinstance(id_, int) and name != "pad_id"}
+
+    def tokenizer_id(self, id_: int) -> int:
+        """Return the tokenizer's id for an id of text in a batch."""
+        return id_
+
+    def lengths(self, examples: Examples) -> dict[str, Lengths]:
+        """Measure each part of the examples against the config's limits, for `check`."""
+        return {}
+
+    # For the loader
+
+    def loader_settings(self) -> LoaderSettings:
+        """Return the default order, split and the like."""
+        return LoaderSettings()
+
+    def check_vocabulary(self, vocabulary: Vocabulary, owner: str, remedy: str) -> None:
+        """Raise a ValueError, which names `owner` and ends in `remedy`, if the config's ids do not suit its text."""
+
+    def reader(self, documents: Documents) -> Reader:
+        """Return what cuts rows from a corpus, such as `documents.joined(length, end_id)`."""
+        raise TypeError(
+            f"the {self.name} recipe reads examples, not a corpus; give the loader the result of {self.name}.load"
+        )
+
+    def packed_reader(self, documents: Documents, length: int) -> Reader:
+        """Return what packs whole documents into rows of `length`, for the loader's `pack`."""
+        self.reader(documents)
+        raise ValueError(f"pack={length} does not apply to {self.name} rows, which are full already; omit it")
+
+    def limits(self) -> Mapping[str, int]:
+        """Return the most tokens that `build` reads of an example, by the field that holds their length."""
+        return {}
+
+    def packed_lengths(self, examples: BaseRows) -> tuple[np.ndarray, ...]:
+        """Return how many tokens each example takes in a packed row: in the decoder, or the encoder and the decoder."""
+        raise TypeError(f"the rows of the {self.name} recipe cannot be packed")
+
+    # For survey
+
+    def spans(self, batch: AnyBatch) -> SpanLengths | None:
+        """Read the blanks out of a batch of NumPy arrays. By default, they are the scored runs of a masked LM."""
+        if not batch.labels_in_place:
+            return None
+        return SpanLengths.of_runs(np.asarray(batch.weights) > 0, np.asarray(batch.lengths))
+
+    # For the exports
+
+    def export_settings(self) -> ExportSettings:
+        """Return the padding's id and the like."""
+        return ExportSettings()
+
+    def model_rows(self, batch: AnyBatch) -> AnyBatch:
+        """Return the rows that a model runs, where a row of the batch stands for several."""
+        return batch
+
+
+def recipe_of(config: _Config) -> Recipe[_Config]:
+    """Return the recipe that a config selects."""
+    if type(config) not in RECIPES:
+        raise TypeError(f"config must be a recipe's config, such as glm.preset('base'), got {config!r:.80}")
+    return RECIPES[type(config)](config)  # type: ignore[return-value]

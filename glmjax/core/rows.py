@@ -1,0 +1,218 @@
+"""Rows of token ids: what the host hands to `collate`."""
+
+import array
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import jax
+import numpy as np
+
+from glmjax.core import checks
+from glmjax.core.draws import AnyArray
+
+
+class PerRow:
+    """Base of the pytrees whose arrays all have one entry a row along their first axis."""
+
+    def __len__(self) -> int:
+        return jax.tree.leaves(self)[0].shape[0]
+
+    def __getitem__(self, rows: Any) -> Self:
+        """Select rows by slice or index array. A single number gives a batch of one row."""
+        if isinstance(rows, int | np.integer):
+            row = range(len(self))[rows]
+            rows = slice(row, row + 1)
+        return jax.tree.map(lambda leaf: leaf[rows], self)
+
+
+class BaseRows(PerRow):
+    """Base of what recipes read. A subclass is a dataclass and a pytree, with a field `index`.
+
+    Attributes:
+        index: int32 [B], each row's number in the global batch. It addresses the row's random draws, and slicing
+            and sharding keep it.
+        RAGGED: Maps each field of tokens to the field that holds their lengths. Rows that state it can be held
+            without padding and be packed. Their other fields have one entry an example.
+        TAILS: Maps a field of tokens to the field that says how many of its closing tokens survive a cut.
+    """
+
+    RAGGED: ClassVar[Mapping[str, str]] = {}
+    TAILS: ClassVar[Mapping[str, str]] = {}
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[object]]]
+    index: AnyArray
+
+    def replace(self, **fields: object) -> Self:
+        """Return a copy with some fields changed."""
+        return dataclasses.replace(self, **fields)
+
+    def ragged_fields(self) -> dict[str, str]:
+        """Return the entries of `RAGGED` that these rows have."""
+        return {name: lengths for name, lengths in self.RAGGED.items() if getattr(self, name) is not None}
+
+    def map_examples(self, function: Callable[[AnyArray], AnyArray], **fields: AnyArray) -> Self:
+        """Apply `function` to each array that has one entry an example, and replace `fields`."""
+        kept = {name: getattr(self, name) for name in self.ragged_fields()} | fields
+        names = [field.name for field in dataclasses.fields(self) if not field.metadata.get("static")]
+        mapped = {name: jax.tree.map(function, getattr(self, name)) for name in names if name not in kept}
+        return self.replace(**mapped, **kept)
+
+    def is_example(self) -> AnyArray:
+        """Say which rows are not filler. By default, filler is empty."""
+        return sum(getattr(self, name) > 0 for name in set(self.RAGGED.values())) > 0
+
+    def with_filler(self, filler: np.ndarray) -> Self:
+        """Mark the rows that were emptied to serve as filler."""
+        return self
+
+
+class FlaggedRows(BaseRows):
+    """Rows in which an empty example is still an example, so that a field `filler`, bool [B] or None, marks filler."""
+
+    filler: AnyArray | None
+
+    def is_example(self) -> AnyArray:
+        return self.index == self.index if self.filler is None else ~self.filler
+
+    def with_filler(self, filler: np.ndarray) -> Self:
+        return self.replace(filler=filler)
+
+
+def as_array(values: Any) -> AnyArray:
+    """Keep JAX arrays and tracers. Read anything else, torch tensors included, as NumPy."""
+    if type(values) is np.ndarray or isinstance(values, jax.Array):  # the first test is the quick one
+        return values
+    return np.asarray(values.cpu() if hasattr(values, "cpu") else values)
+
+
+def as_int32(name: str, values: Any, ndim: int, low: int = 0) -> AnyArray:
+    """Return an integer array as int32, refusing host values that would wrap or lie below `low`."""
+    values = as_array(values)
+    if values.ndim != ndim:
+        raise ValueError(f"{name} must have {ndim} axes, got shape {values.shape}")
+    if values.size and not np.issubdtype(values.dtype, np.integer):
+        raise TypeError(f"{name} must hold integers, got dtype {values.dtype}")
+    if isinstance(values, np.ndarray) and values.size:
+        for extreme in (values.min(), values.max()):
+            if not low <= extreme <= checks.INT32_MAX:
+                row = np.argwhere(values == extreme)[0][0]
+                raise ValueError(f"{name} must lie between {low} and 2**31 - 1, but row {row} has {extreme}")
+    return values.astype(np.int32)
+
+
+def as_lengths(name: str, lengths: Any, values: AnyArray) -> AnyArray:
+    """Return the checked length of each row of `values`; None means that the rows are full."""
+    count, width = values.shape
+    if lengths is None:
+        return np.full(count, width, np.int32)
+    lengths = as_int32(name, lengths, 1)
+    if lengths.shape != (count,):
+        raise ValueError(f"{name} must have one entry for each of the {count} rows, got {lengths.shape[0]}")
+    if isinstance(lengths, np.ndarray) and (lengths > width).any():
+        row = np.argmax(lengths > width)
+        raise ValueError(f"{name}[{row}] is {lengths[row]}, but the rows are only {width} wide")
+    return lengths
+
+
+def _as_flags(loss_mask: AnyArray) -> AnyArray:
+    flags = loss_mask != 0
+    if isinstance(loss_mask, np.ndarray) and (flags & (loss_mask != 1)).any():
+        raise ValueError("loss_mask must hold only 0 and 1; scale batch.weights for other weights")
+    return flags
+
+
+def row_index(count: int, first_row: Any) -> AnyArray:
+    """Number `count` rows from `first_row`, which may be traced."""
+    if not isinstance(first_row, jax.Array):
+        first_row = checks.integer("first_row", first_row, high=checks.INT32_MAX - count)
+    elif first_row.shape or not np.issubdtype(first_row.dtype, np.integer):
+        raise TypeError(f"first_row must be one integer, got {first_row.dtype}{list(first_row.shape)}")
+    return (first_row + np.arange(count, dtype=np.int32)).astype(np.int32)
+
+
+def flatten(name: str, lists: Iterable[Any], low: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Join lists or arrays of integers end to end. Return the int32 values and each one's length."""
+    lists = list(lists)
+    try:
+        lengths = np.fromiter(map(len, lists), np.int32, len(lists))
+        if lists and not isinstance(lists[0], list | tuple):
+            values = np.concatenate([as_array(row) for row in lists if len(row)] or [np.empty(0, int)])
+        else:
+            values = np.asarray(array.array("q", list(itertools.chain.from_iterable(lists))))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypeError(f"{name} must be a list of rows, each a list of integers ({error})") from None
+    if values.ndim != 1 or values.dtype.kind not in "iub":
+        raise TypeError(f"{name} must be a list of rows, each a list of integers, not of {values.dtype}")
+    if values.size and not low <= values.min() <= values.max() <= checks.INT32_MAX:
+        bad = np.argmax((values < low) | (values > checks.INT32_MAX))
+        row = np.searchsorted(lengths.cumsum(), bad, side="right")
+        raise ValueError(f"{name} must lie between {low} and 2**31 - 1, but row {row} has {values[bad]}")
+    return values.astype(np.int32, copy=False), lengths
+
+
+def pad(values: np.ndarray, lengths: np.ndarray, width: int) -> np.ndarray:
+    """Lay flat `values` out as rows of `lengths`, filled with 0 to `width`."""
+    rows = np.zeros((len(lengths), width), values.dtype)
+    rows[np.arange(width, dtype=np.int32) < lengths[:, None]] = values
+    return rows
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Rows(BaseRows):
+    """A batch of token rows, as a pytree. Build it with `from_lists` or `from_array`.
+
+    Attributes:
+        tokens: int32 [B, N]. Whatever lies past a row's length is ignored.
+        lengths: int32 [B]. A row of length 0 is filler.
+        index: int32 [B], each row's number in the global batch.
+        loss_mask: bool [B, N], False for tokens not to be learnt, or None to learn all.
+    """
+
+    RAGGED: ClassVar = {"tokens": "lengths", "loss_mask": "lengths"}
+
+    tokens: AnyArray
+    lengths: AnyArray
+    index: AnyArray
+    loss_mask: AnyArray | None = None
+
+    @classmethod
+    def from_array(cls, tokens: Any, lengths: Any = None, *, loss_mask: Any = None, first_row: Any = 0) -> "Rows":
+        """Wrap ids [B, N] from NumPy, JAX or torch. Works on traced arrays too."""
+        tokens = as_array(tokens)
+        if lengths is not None and isinstance(tokens, np.ndarray) and tokens.ndim == 2 and tokens.min(initial=0) < 0:
+            live = np.arange(tokens.shape[1]) < as_lengths("lengths", lengths, tokens)[:, None]
+            tokens = tokens * live  # padding such as -100 is not text
+        tokens = as_int32("tokens", tokens, 2)
+        if loss_mask is not None:
+            loss_mask = as_array(loss_mask)
+            if loss_mask.shape != tokens.shape:
+                raise ValueError(f"loss_mask must have the shape of tokens, {tokens.shape}, got {loss_mask.shape}")
+            loss_mask = _as_flags(loss_mask)
+        return cls(tokens, as_lengths("lengths", lengths, tokens), row_index(len(tokens), first_row), loss_mask)
+
+    @classmethod
+    def from_lists(
+        cls,
+        token_lists: Iterable[Sequence[int]],
+        length: int | None = None,
+        *,
+        loss_masks: Iterable[Sequence[int]] | None = None,
+        first_row: Any = 0,
+    ) -> "Rows":
+        """Pad lists of ids to `length`, by default the longest. A fixed `length` compiles once."""
+        values, lengths = flatten("token_lists", token_lists)
+        longest = int(lengths.max(initial=1))
+        length = longest if length is None else checks.integer("length", length, 1)
+        if longest > length:
+            raise ValueError(
+                f"row {lengths.argmax()} has {longest} tokens, more than length={length}; cut the row or raise length"
+            )
+        loss_mask = None
+        if loss_masks is not None:
+            flags, flag_lengths = flatten("loss_masks", loss_masks)
+            if not np.array_equal(flag_lengths, lengths):
+                raise ValueError("loss_masks must have one entry for each token of each row")
+            loss_mask = pad(_as_flags(flags), lengths, length)
+        return cls(pad(values, lengths, length), lengths, row_index(len(lengths), first_row), loss_mask)

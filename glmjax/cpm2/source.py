@@ -1,0 +1,201 @@
+"""From a CPM-2 task's files to tokenized examples."""
+
+import collections
+import dataclasses
+import os
+import re
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from glmjax.core import checks
+from glmjax.core.parts import Parts
+from glmjax.cpm2.config import PROMPTS_PER_CHOICE, SPLITS, Config
+from glmjax.cpm2.presets import SPECIAL, VOCABS
+from glmjax.cpm2.tasks import NUMERALS, Choices
+from glmjax.host.files import BadRecords, Record, data_files, skipping
+from glmjax.host.ragged import Ragged
+from glmjax.host.templates.filling import Filled, Pool, examples_of, fill, records_of, text_of
+from glmjax.host.templates.template import FIXED, fields_of, listed
+from glmjax.host.tokenizers import Tokenizer, load_tokenizer
+
+
+class TaskExamples(Ragged[Parts]):
+    """A task's examples. Filler repeats example 0, so that a trainer which ignores the flag still gets a sound row.
+
+    Attributes:
+        skipped: How many examples the task's own rules left out, by reason.
+    """
+
+    def __init__(self, flat: Parts, config: Config, origins: list[str], widths: list[int], skipped: Mapping[str, int]):
+        super().__init__(flat, config.limits, origins)
+        self.skipped = dict(skipped)
+        # Rows have the batch's widths, so that a mixture of sources gets those of the widest.
+        self.widths["text_lengths"] = widths[0]
+        if config.scores:
+            self.widths["answer_lengths"] = widths[1]
+        text, answers = np.pad(self.examples.text, (0, widths[0])), np.pad(self.examples.answers, (0, widths[1]))
+        self.examples = dataclasses.replace(self.examples, text=text, answers=answers, sized=True)
+
+    def take(self, numbers: np.ndarray) -> Parts:
+        numbers = np.asarray(numbers)
+        return dataclasses.replace(super().take(numbers.clip(0)), filler=numbers < 0)
+
+
+class _Filler:
+    """Turns an example into columns of parts: the encoder's, and last the answer."""
+
+    def __init__(self, config: Config) -> None:
+        self.config, self.task, self.woven = config, config.definition, config.prompt_len is not None
+        self.texts = self.task.templates if self.woven else (self.task.plain_template,)
+        self.answer = self.task.answer if config.scores else self.task.negative or ()
+        self.optional_ids = self.task.infer_ids if config.do_infer else {}
+        self.id_names = list(self.task.ids or ["idx"])
+        self.choices = next((each for each in self.task.segments if isinstance(each, Choices)), None)
+
+    def read(self, path: Any, **reading: Any) -> list[Record]:
+        needed = [*fields_of((self.texts, self.answer)), *self.task.ids.values()]
+        unused = [field for field in fields_of(self.task.answer or ()) if field not in needed]
+        return list(records_of(path, self.task, needed, [*unused, *self.optional_ids.values()], **reading))
+
+    def columns(self, example: Record) -> list[Filled]:
+        answer, count = fill(self.answer, example), self._count_choices(example)
+        if self.choices and any(answer == [(NUMERALS[number], FIXED)] for number in range(count, len(NUMERALS))):
+            raise ValueError(f"the answer must be one of the {count} choices, counted from 0")
+        columns = [fill(text, example) for text in self.texts]
+        if self.choices and self.woven:
+            at = self.config.choice_parts.start
+            parts, size = columns[at], len(columns[at]) // count
+            columns[at : at + 1] = [parts[size * n : size * (n + 1)] for n in range(self.choices.most)]
+        return [*columns, answer]
+
+    def _count_choices(self, example: Record) -> int:
+        if self.choices is None:
+            return 0
+        count = len(listed(example.value, self.choices.field))
+        if not 1 <= count <= self.choices.most:
+            raise ValueError(f"{self.choices.field} must have 1 to {self.choices.most} choices, got {count}")
+        if self.config.prompt_len is not None and PROMPTS_PER_CHOICE * count > self.config.prompt_len:
+            raise ValueError(
+                f"{count} choices need {PROMPTS_PER_CHOICE * count} soft prompts, "
+                f"but prompt_len={self.config.prompt_len}; raise it"
+            )
+        return count
+
+    def ids(self, example: Record) -> list[int]:
+        """Return the numbers that the file gives an example, and -1 where its place is to stand in."""
+        given = {name: field for name, field in self.optional_ids.items() if example.value.get(field) is not None}
+        fields = {**self.task.ids, **given}
+        return [_integer(example, fields[name]) if name in fields else -1 for name in self.id_names]
+
+
+def _integer(example: Record, field: str) -> int:
+    text = text_of(example, field).strip()
+    if not re.fullmatch("[0-9]{1,10}", text) or int(text) > checks.INT32_MAX:
+        raise ValueError(f"{field} must be an integer from 0 to 2**31 - 1, got {text!r:.60}")
+    return int(text)
+
+
+def _special_ids(config: Config, tokenizer: Tokenizer) -> dict[str, int]:
+    """Return the config's special ids by text, refusing those that are other tokens in this vocabulary."""
+    special = dict(zip(SPECIAL, (config.start_id, config.pad_id, *config.sentinel_ids), strict=True))
+    published = config.sentinel_ids in [ids["sentinel_ids"] for ids in VOCABS.values()]
+    used = {"<s_0>": special["<s_0>"]} | ({"；": config.separator_id} if any(config.separators) else {})
+    for text, id_ in used.items():
+        clashes = text in tokenizer.pieces or (published and id_ < len(tokenizer.pieces))
+        if clashes and tokenizer.piece(id_) != text:
+            raise ValueError(
+                f"the config takes {id_} for {text}, but in {tokenizer.name} that is {tokenizer.piece(id_)!r}; "
+                "give the task's own vocabulary, or pass this tokenizer to cpm2.preset too"
+            )
+    return special
+
+
+def _files(path: Any, split: str) -> Any:
+    """In a folder of splits such as train.jsonl and test.jsonl, choose the wanted one's files."""
+    if not isinstance(path, str | os.PathLike) or not Path(path).expanduser().is_dir():
+        return path
+    by_split = collections.defaultdict(list)
+    for file in data_files(path):
+        by_split[file.name.lower().partition(".")[0]].append(file)
+    if by_split.keys().isdisjoint(SPLITS):
+        return path
+    if split not in by_split:
+        raise FileNotFoundError(f"{path} has no file for the split {split!r}, only {', '.join(by_split)}")
+    return by_split[split]
+
+
+def load(
+    path: Any, config: Config, tokenizer: Any = None, *, skip_bad: bool | BadRecords = False, **reading: Any
+) -> TaskExamples:
+    """Read and tokenize a task's file, for `Loader` or `pack`. Nothing is cached.
+
+    Args:
+        path: A file, a list of files, or a folder. In a folder of splits, the config's is read.
+        tokenizer: A tokenizer or its path, such as that of `vocab.txt`. None takes the built-in one, for trials.
+        skip_bad: By default a bad record is an error. True skips and counts them; so does a `BadRecords`.
+        reading: `columns`, `encoding` and the other options of the file reader.
+    """
+    if not isinstance(config, Config):
+        raise TypeError(f"config must come from cpm2.preset, got {config!r:.80}")
+    tokenizer, filler, task = load_tokenizer(tokenizer), _Filler(config), config.definition
+    special, pool, skipped = _special_ids(config, tokenizer), Pool(), collections.Counter[str]()
+    counts, ids, origins = [], [], []
+    ratio = task.ratios.get(config.data_split, task.ratios.get("", 1)) if config.ratio is None else config.ratio
+    with skipping(skip_bad) as bad:
+        records = filler.read(_files(path, config.data_split), skip_bad=bad, **reading)
+        for record in records[: int(ratio * len(records))]:
+            filled = []
+            with bad.at(record):
+                filled = [(each, filler.columns(each), filler.ids(each)) for each in examples_of(task, record)]
+            for example, columns, numbers in filled:
+                if task.skip and (reason := task.skip(example.value)):
+                    skipped[reason] += 1
+                    continue
+                pool.add([part for column in columns for part in column])
+                counts.append(tuple(map(len, columns)))
+                ids.append(numbers)
+                origins.append(record.origin)
+    kept: Any = ()
+    if counts:
+        named = dict(zip(filler.id_names, np.array(ids, np.int32).T, strict=True))
+        flat, widths, kept = _select(config, pool, tokenizer, special, np.array(counts), named, skipped)
+    report = ", ".join(f"{count} for {reason}" for reason, count in skipped.items())
+    if not len(kept):
+        causes = [f"ratio={ratio} of {len(records)} rows", report and f"left out {report}", bad.count and str(bad)]
+        raise ValueError(f"{path} gives no example: {'; '.join(map(str, filter(None, causes)))}")
+    if skipped:
+        warnings.warn(f"{path}: by the rules of {config.task}, left out {report}", stacklevel=2)
+    return TaskExamples(flat, config, [origins[number] for number in kept], widths, skipped)
+
+
+def _select(
+    config: Config,
+    pool: Pool,
+    tokenizer: Tokenizer,
+    special: dict[str, int],
+    counts: np.ndarray,
+    ids: dict[str, np.ndarray],
+    skipped: collections.Counter[str],
+) -> tuple[Parts, list[int], np.ndarray]:
+    """Tokenize, drop over-long pairs, and keep `num` examples. Return them, the widths of all, and their places."""
+    encoded, numbers = pool.encode(tokenizer, special), np.asarray(pool.numbers)
+    cells = np.arange(counts.size).repeat(counts.ravel())
+    lengths = np.bincount(cells, encoded.lengths[numbers], counts.size).astype(np.int32).reshape(counts.shape)
+    kept = np.arange(len(counts))
+    if config.layout.kind == "pairs":
+        kept = np.flatnonzero(lengths.max(1) <= config.most_text)
+        skipped += collections.Counter({f"more than {config.most_text} ids": len(counts) - len(kept)})
+    index, parts, none = np.arange(len(kept), dtype=np.int32), lengths[kept, :-1], np.empty((len(kept), 0))
+    ids = {name: np.where(given[kept] < 0, index, given[kept]) for name, given in ids.items()}
+    flat = Parts(none, parts.sum(1, dtype=np.int32), parts, none, lengths[kept, -1], index, ids)
+    widths = [int(each.max(initial=1)) for each in config.example_lengths(flat)]
+
+    first = slice(config.num if config.num > 0 else None)
+    example, column = np.divmod(cells, counts.shape[1])
+    chosen, answer = np.isin(example, kept[first]), column == counts.shape[1] - 1
+    text, answers = encoded.joined(numbers[chosen & ~answer]), encoded.joined(numbers[chosen & answer])
+    return dataclasses.replace(flat[first], text=text, answers=answers), widths, kept[first]

@@ -1,0 +1,61 @@
+"""The published denoising configurations, and their ids in any vocabulary."""
+
+from typing import Any
+
+from glmjax.core import checks
+from glmjax.core.config import MAX_LENGTH
+from glmjax.core.vocabulary import HasVocabulary, Vocabulary
+from glmjax.denoise.config import FIM_IDS, Config
+from glmjax.denoise.denoisers import MIXTURES, OPTIONS, Denoiser, mixture
+
+PRESETS: dict[str, dict[str, Any]] = {name: {"denoisers": name, "encoder_decoder": name != "fim"} for name in MIXTURES}
+
+
+def _is_t5(vocabulary: Vocabulary) -> bool:
+    """Others have 32,000 pieces too, but not their full stop, colon and marks at T5's ids."""
+    return vocabulary.size in (32000, 32100) and {5, 10, 55, 58} <= set(vocabulary.sentence_ends)
+
+
+def _ids_after(vocabulary: Vocabulary, sentinels: int) -> dict[str, Any]:
+    """Append the markers to a vocabulary. The sentinels come last and count up, so more of them move no id."""
+    first = vocabulary.size + 1
+    return {
+        "eos_id": vocabulary.end_of_text,
+        "pad_id": first,
+        "decoder_start_id": first,
+        **{name: first + 1 + offset for offset, name in enumerate(FIM_IDS)},
+        "modes": {name: (first + 4 + offset,) for offset, name in enumerate("RSX")},
+        "sentinel_ids": range(first + 7, first + 7 + sentinels),
+    }
+
+
+def _tuned(denoisers: Any, options: dict[str, Any]) -> tuple[Denoiser, ...]:
+    """Set each option in the denoisers that read it."""
+    denoisers = mixture("denoisers", denoisers)
+    for option, value in options.items():
+        if not any(option in OPTIONS[each.kind] for each in denoisers):
+            raise ValueError(f"{option}={value!r} means nothing to {', '.join(each.name for each in denoisers)}")
+    return tuple(each.replace(**{o: options[o] for o in OPTIONS[each.kind] if o in options}) for each in denoisers)
+
+
+def preset(
+    name: str, *, corpus: HasVocabulary | None = None, tokenizer: HasVocabulary | None = None, **options: Any
+) -> Config:
+    """Return a published configuration, with any option overridden.
+
+    Args:
+        name: One of `PRESETS`. To mix them, add such as `denoisers={"t5": 3, "fim": 1}`.
+        corpus, tokenizer: If its vocabulary is not T5's, it supplies ids that no text can clash with.
+        options: Fields of `Config`, or a density, span length or rate for all the denoisers that have one.
+    """
+    tuning = {option for kind in OPTIONS.values() for option in kind}
+    Config.check_names(options, *sorted(tuning))
+    settings = PRESETS[checks.choice("denoising preset", name, PRESETS)] | options
+    tuned = {option: settings.pop(option) for option in options if option in tuning}
+    settings["denoisers"] = _tuned(settings["denoisers"], tuned)
+    vocabulary = Vocabulary.of(corpus, tokenizer)
+    if vocabulary is None or _is_t5(vocabulary):
+        return Config(**settings)
+    enough = checks.integer("seq_length", settings.get("seq_length", Config.seq_length), 1, MAX_LENGTH)
+    needed = Config(**_ids_after(vocabulary, enough) | settings).most_spans
+    return Config(**_ids_after(vocabulary, max(needed, len(Config.sentinel_ids))) | settings)

@@ -1,1 +1,0 @@
-"""One module a recipe, each written for a single row."""

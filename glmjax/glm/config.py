@@ -1,0 +1,179 @@
+"""The options of GLM pre-training (Du et al. 2022)."""
+
+import dataclasses
+import functools
+import math
+
+from glmjax.core import checks
+from glmjax.core.config import MAX_LENGTH, BaseConfig
+from glmjax.glm.ids import SpecialIds, published_ids
+from glmjax.glm.sizes import SHORTEST_CROP, Room, least_width, room_for, span_length_weights
+
+_PROBABILITIES = (
+    *("bert_prob", "gap_sentence_prob", "single_span_prob", "short_seq_prob", "gpt_infill_prob"),
+    *("bert_ratio", "gap_sentence_ratio", "gpt_min_ratio", "block_mask_prob", "context_mask_ratio"),
+    *("non_sentence_start", "multi_task_ratio"),
+)
+_SWITCHES = (
+    *("shuffle_blocks", "block_position_encoding", "task_mask", "sentinel_token", "random_position"),
+    *("masked_lm", "encoder_decoder", "isolate_documents", "sample_one_document"),
+)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Config(BaseConfig):
+    """GLM's blank infilling. Options have the original's names; docs/glm.md explains each."""
+
+    special_ids: str | SpecialIds = "bert"
+    sentence_ends: tuple[int, ...] | None = None
+    seq_length: int = 512
+    width: int | None = None
+    group_size: int = 1
+    max_documents: int | None = None
+    max_sentences: int | None = None
+    # Which objective a group gets
+    bert_prob: float = 1.0
+    gap_sentence_prob: float = 0.0
+    single_span_prob: float = 0.0
+    short_seq_prob: float = 0.0
+    gpt_infill_prob: float = 0.5
+    # How much is blanked
+    bert_ratio: float = 0.15
+    average_block_length: float = 3.0
+    max_block_length: int = 40
+    gap_sentence_ratio: float = 0.15
+    gpt_min_ratio: float = 0.5
+    # The layout
+    shuffle_blocks: bool = True
+    block_position_encoding: bool = True
+    task_mask: bool = False
+    sentinel_token: bool = False
+    random_position: bool = False
+    block_mask_prob: float = 0.0
+    context_mask_ratio: float = 0.0
+    context_mask_range: int = 3
+    masked_lm: bool = False
+    encoder_decoder: bool = False
+    isolate_documents: bool = False
+    # Read by the loader
+    sample_one_document: bool = False
+    non_sentence_start: float = 0.0
+    split: str = "1000,1,1"
+    loader_scatter: int | None = None
+    multi_task_ratio: float = 0.0
+    # Read by the model
+    max_position_embeddings: int = 512
+    make_vocab_size_divisible_by: int = 128
+
+    def __post_init__(self) -> None:
+        self._check(checks.number, *_PROBABILITIES)
+        self._check(checks.flag, *_SWITCHES)
+        self._check(checks.integer, "seq_length", low=3, high=MAX_LENGTH)
+        self._check(checks.integer, "max_block_length", low=2, high=1024)
+        self._check(checks.number, "average_block_length", low=0.01, high=1024)
+        positive = (
+            "group_size",
+            "context_mask_range",
+            "max_position_embeddings",
+            "make_vocab_size_divisible_by",
+        )
+        self._check(checks.integer, *positive, low=1, high=MAX_LENGTH)
+        self._check(
+            checks.integer, *self._given("loader_scatter", "max_documents", "max_sentences"), low=1, high=MAX_LENGTH
+        )
+        if not isinstance(self.split, str):
+            raise TypeError(f"split must be a string such as '949,50,1', got {self.split!r}")
+        if self.sentence_ends is not None:
+            self._check(lambda name, ids: tuple(sorted(set(checks.ids(name, ids)))), "sentence_ends")
+        self._check_mixture()
+        self._check_ids()
+        least = least_width(self)
+        if self.width is not None:
+            self._check(checks.integer, "width", low=least, high=4 * MAX_LENGTH)
+
+    def _check_mixture(self) -> None:
+        if self.bert_prob + self.gap_sentence_prob > 1 + 1e-10:
+            raise ValueError(
+                f"bert_prob={self.bert_prob} and gap_sentence_prob={self.gap_sentence_prob} total more than 1; "
+                "lower bert_prob"
+            )
+        if self.short_seq_prob and self.seq_length < SHORTEST_CROP + 2:
+            raise ValueError(f"shortening needs seq_length >= 34, got {self.seq_length}; set short_seq_prob=0")
+        if (self.shares["sentence"] or self.short_seq_prob) and not self.sentence_ends:
+            raise ValueError(
+                f"gap_sentence_prob={self.gap_sentence_prob} and short_seq_prob={self.short_seq_prob} need the ids "
+                "that end a sentence: give the preset sentence_ends=, corpus= or tokenizer=, or set both to 0"
+            )
+        if self.sentinel_token and self.shares["sentence"]:
+            raise ValueError("sentinel_token cannot mark sentence blanks; set gap_sentence_prob=0")
+        if self.masked_lm and (self.shares["sentence"] or self.shares["gpt"] or self.encoder_decoder):
+            raise ValueError(
+                f"masked_lm takes span blanks only, but bert_prob={self.bert_prob} and "
+                f"encoder_decoder={self.encoder_decoder}; set bert_prob=1, gap_sentence_prob=0, encoder_decoder=False"
+            )
+
+    def _check_ids(self) -> None:
+        if isinstance(self.special_ids, dict):
+            object.__setattr__(self, "special_ids", SpecialIds(**self.special_ids))
+        needed = {"gMASK": self.task_mask, "sMASK": self.task_mask, "dBLOCK": self.hides_tokens}
+        for name in needed:
+            if getattr(self.ids, name) is None and needed[name]:
+                raise ValueError(f"these options need a {name} id; add {name}= to special_ids")
+
+    @functools.cached_property
+    def ids(self) -> SpecialIds:
+        """The special ids in use: a published tokenizer's under these options, or your own."""
+        ids = self.special_ids
+        if not isinstance(ids, SpecialIds):
+            ids = published_ids(ids, task_mask=self.task_mask, dblock=self.hides_tokens)
+        if self.sentinel_token and not ids.sentinel_sop:
+            return ids.with_sentinels(self.max_position_embeddings)
+        return ids
+
+    @property
+    def vocab_size(self) -> int:
+        """The size of the model's embedding table, padded to `make_vocab_size_divisible_by`."""
+        if self.ids.size is None:
+            raise ValueError("the vocabulary's size is unknown; add size= to special_ids")
+        step = self.make_vocab_size_divisible_by
+        return math.ceil(max(self.ids.size, self.ids.eop + 1) / step) * step
+
+    @property
+    def objectives(self) -> tuple[str, ...]:
+        return ("bert", "sentence", "gpt")
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The probability of each objective. Single spans count as bert."""
+        rest = 1 - self.single_span_prob
+        gpt = 1 - self.bert_prob - self.gap_sentence_prob
+        return {
+            "bert": self.single_span_prob + rest * self.bert_prob,
+            "sentence": rest * self.gap_sentence_prob,
+            "gpt": rest * gpt if gpt > 1e-10 else 0.0,
+        }
+
+    @property
+    def mixed(self) -> bool:
+        """Whether more than one objective, or single spans beside others, can be drawn. Weights are then scaled."""
+        return sum(share > 0 for share in self.shares.values()) > 1 or 0 < self.single_span_prob < 1
+
+    @property
+    def hides_tokens(self) -> bool:
+        """Whether any token can be shown as dBLOCK."""
+        return bool(self.block_mask_prob or self.context_mask_ratio)
+
+    @property
+    def rows_per_group(self) -> int:
+        return self.group_size
+
+    @functools.cached_property
+    def span_length_weights(self) -> list[float]:
+        """The probabilities of the span lengths 1, 2, ..., up to the last that a 31-bit draw can give."""
+        weights = span_length_weights(self.average_block_length, self.max_block_length)
+        return weights[weights[::-1].cumsum()[::-1] > 2**-32].tolist()
+
+    @functools.cached_property
+    def room(self) -> Room:
+        """The batch's width and the other static sizes."""
+        return room_for(self)

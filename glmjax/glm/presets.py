@@ -1,0 +1,53 @@
+"""GLM's published configurations."""
+
+from typing import Any
+
+from glmjax.core import checks
+from glmjax.core.vocabulary import HasVocabulary, Vocabulary
+from glmjax.glm.config import Config
+from glmjax.glm.ids import SpecialIds
+
+_LARGE = {
+    "task_mask": True,
+    "bert_prob": 0.5,
+    "gap_sentence_prob": 0.3,
+    "short_seq_prob": 0.02,
+    "gpt_min_ratio": 0.25,
+    "block_mask_prob": 0.1,
+    "max_position_embeddings": 1024,
+}
+_LONGER = {**_LARGE, "seq_length": 1024, "short_seq_prob": 0.5}
+PRESETS: dict[str, dict[str, object]] = {
+    "base": {"special_ids": "bert"},
+    "large": {"special_ids": "bert"},
+    "roberta_large": {"special_ids": "roberta", "task_mask": True},
+    "10B": {**_LARGE, "special_ids": "gpt2"},
+    "10B_longer": {**_LONGER, "special_ids": "gpt2", "bert_prob": 0.4, "single_span_prob": 0.05},
+    "10B_chinese": {**_LARGE, "special_ids": "chinese"},
+    "10B_chinese_longer": {**_LONGER, "special_ids": "chinese"},
+    "large_chinese": {**_LARGE, "special_ids": "chinese_fixed", "bert_prob": 0.4},
+}
+
+
+def preset(
+    name: str, *, corpus: HasVocabulary | None = None, tokenizer: HasVocabulary | None = None, **options: Any
+) -> Config:
+    """Return a published configuration, with any option overridden.
+
+    Args:
+        name: One of `PRESETS`.
+        corpus, tokenizer: Either supplies `sentence_ends`. If its vocabulary is not the preset's,
+            it supplies special ids that no text can clash with, too.
+        options: Fields of `Config`.
+    """
+    settings = {"split": "949,50,1", **PRESETS[checks.choice("GLM preset", name, PRESETS)]}
+    if vocabulary := Vocabulary.of(corpus, tokenizer):
+        settings["sentence_ends"] = vocabulary.sentence_ends
+        if vocabulary.family is None:
+            settings["special_ids"] = SpecialIds.after(vocabulary.size)
+        elif not str(settings["special_ids"]).startswith(vocabulary.family):
+            settings["special_ids"] = vocabulary.family.replace("chinese", "chinese_fixed")
+    config = Config.from_options(**settings | options)
+    if "max_position_embeddings" not in options and config.seq_length > config.max_position_embeddings:
+        return config.replace(max_position_embeddings=config.seq_length)
+    return config

@@ -1,0 +1,150 @@
+"""GLM's pre-training rows, drawn for many rows at once.
+
+A row opens with a document picked in proportion to its length. A long document gives a stretch that
+begins and ends near sentence ends. A short one is followed by further picks until the row is full.
+"""
+
+import numpy as np
+
+from glmjax.core.draws import Stream, chance
+from glmjax.core.rows import Rows, row_index
+from glmjax.glm.config import Config
+from glmjax.host.corpus import Corpus
+from glmjax.host.loader.excerpts import Excerpts, JoinedText, Origin, windows
+from glmjax.host.loader.order import SampledOrder, draw
+from glmjax.host.loader.split import Part
+
+START, COINS, FIRST_PICK = range(3)
+"""The slots of a row's draws. Its k-th document is picked by slot `FIRST_PICK + k`."""
+_FIRST_LOOK = 32
+_SPARE_PICKS = 512
+"""About as many picks as cost one more round of NumPy calls. How many are made at once changes no row."""
+
+
+class GlmRows:
+    """Reads rows `ENC … eos ENC … eos` of at most `seq_length` tokens. A row's number seeds its draws."""
+
+    order = SampledOrder
+
+    def __init__(self, corpus: Corpus, part: Part, config: Config, stream: Stream, shards: int = 1) -> None:
+        self.corpus, self.config, self.shards = corpus, config, shards
+        self.text = JoinedText(corpus, part)
+        self.size = max(-(-self.text.size // config.seq_length), shards) if self.text.size >= shards else 0
+        self._slots = stream.fork("slot", np.arange(FIRST_PICK + config.seq_length // 2 + 1))
+        self._closed = corpus.closed_by(config.ids.eos)
+        ends = list(config.sentence_ends or (corpus.vocabulary.sentence_ends if corpus.vocabulary else ()))
+        self._is_end = np.zeros(max(ends, default=-1) + 2, bool)  # the last entry answers for all larger ids
+        self._is_end[ends] = True
+
+    def draws(self, numbers: np.ndarray, slots: slice) -> np.ndarray:
+        """Return uint64 draws [slots, rows]."""
+        return draw(Stream(self._slots.k0[slots, None], self._slots.k1[slots, None]), numbers)
+
+    def plan(self, numbers: np.ndarray) -> Excerpts:
+        """Decide which stretches each row holds. Only tokens beside the cuts are read."""
+        width = self.config.seq_length
+        row, column, document, offset, size = self._pick_documents(numbers)
+        long = np.flatnonzero((column == 0) & (size + 1 >= width))
+        skip = self._start(numbers[row[long]], offset[long], size[long])
+        offset[long] += skip
+        size[long] -= skip
+        ends = column + size + 2 <= width
+        cut = np.flatnonzero(~ends)
+        size[cut] = self._trim(offset[cut], width - column[cut]) - 1
+        lengths = np.bincount(row, 1 + size + ends, len(numbers)).astype(np.int32)
+        bounds = np.append(0, np.bincount(row, minlength=len(numbers)).cumsum())
+        return Excerpts(width, bounds, lengths, document, row * width + column + 1, offset, size, ends)
+
+    def _pick_documents(self, numbers: np.ndarray) -> list[np.ndarray]:
+        """Pick whole documents until each row is full. Return their row, column, number, offset and size."""
+        width, starts = self.config.seq_length, self.text.starts
+        row = np.flatnonzero(numbers >= 0)
+        used, slot, count = np.zeros_like(row), FIRST_PICK, 1 + _SPARE_PICKS // len(numbers)
+        count = 1 if self.config.sample_one_document else count
+        found = []
+        while True:
+            documents = self._pick(numbers[row], slice(slot, slot + count))
+            offset = starts[documents]
+            size = starts[documents + 1] - offset - self._closed
+            after = used + (size + 2).cumsum(0)
+            column = after - size - 2
+            fits = np.flatnonzero(column < width)
+            found.append([row[fits % len(row)], *(field.take(fits) for field in (column, documents, offset, size))])
+            unfilled = np.flatnonzero(after[-1] < width)
+            if self.config.sample_one_document or not len(unfilled):
+                break
+            row, used, slot = row[unfilled], after[-1, unfilled], slot + count
+            count = int((width - used.mean()) / np.minimum(size + 2, width).mean()) + 1 + _SPARE_PICKS // len(row)
+        fields = [np.concatenate(field) for field in zip(*found, strict=True)]
+        order = fields[0].astype(np.min_scalar_type(len(numbers))).argsort(kind="stable")
+        return [field[order] for field in fields]
+
+    def _pick(self, numbers: np.ndarray, slots: slice) -> np.ndarray:
+        """Pick documents in proportion to their length, each from the shard of its row."""
+        draws, size = self.draws(numbers, slots), self.text.size
+        if self.shards == 1:
+            return self.text.find((draws % np.uint64(size)).astype(np.int64))[0]
+        shard = numbers % self.shards
+        low, high = shard * size // self.shards, (shard + 1) * size // self.shards
+        return self.text.find(low + (draws % (high - low).astype(np.uint64)).astype(np.int64))[0]
+
+    def _start(self, numbers: np.ndarray, offset: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """Return how many tokens to skip of documents that are too long for a row."""
+        width = self.config.seq_length
+        bits, coins = self.draws(numbers, slice(START, COINS + 1))
+        start = (bits % (size + 2 - width).astype(np.uint64)).astype(np.int64)
+        moves = ~chance((coins >> 32).astype(np.uint32), self.config.non_sentence_start) & (len(self._is_end) > 1)
+        leftwards = chance(coins.astype(np.uint32), 0.5)
+        left, right = np.flatnonzero(moves & leftwards), np.flatnonzero(moves & ~leftwards)
+        start[left] -= self._distance(offset[left] + start[left] - 1, -1, np.minimum(start[left], width // 2))
+        at_head = start[right] == 0  # no token precedes it, so it takes its first step unseen
+        start[right] += at_head
+        start[right] += self._distance(offset[right] + start[right] - 1, 1, width // 2 - at_head)
+        return start
+
+    def _trim(self, offset: np.ndarray, room: np.ndarray) -> np.ndarray:
+        """Return how many tokens stay, ENC included, of documents that overflow their room."""
+        limit = room + 1 - np.maximum(room // 2, 2)
+        back = self._distance(offset + room - 2, -1, limit)
+        return np.where(back < limit, room - back, np.where(room // 2 > 1, room, 1))
+
+    def _distance(self, offset: np.ndarray, direction: int, limit: np.ndarray) -> np.ndarray:
+        """Count the steps from each token to the nearest terminator in a direction, up to `limit`."""
+        steps = limit.copy()
+        rows, seen, look = np.flatnonzero(limit * (len(self._is_end) > 1)), 0, _FIRST_LOOK
+        while len(rows):
+            near = offset[rows] + direction * seen
+            tokens = self._stretches(near if direction > 0 else near + 1 - look, look)
+            is_end = self._is_end.take(tokens, mode="clip")[:, ::direction]
+            nearest = is_end.argmax(1)
+            hit = is_end[:, 0] | (nearest > 0)
+            steps[rows[hit]] = seen + nearest[hit]
+            seen += look
+            rows = rows[~hit & (limit[rows] > seen)]
+            look = min(2 * look, int(limit.max()) - seen)
+        return np.minimum(steps, limit)
+
+    def _stretches(self, offset: np.ndarray, width: int) -> np.ndarray:
+        """Return `width` tokens from each offset. Those outside the corpus are arbitrary."""
+        tokens = self.text.tokens
+        if offset.min() < 0 or offset.max() + width > len(tokens):
+            return tokens[np.clip(offset[:, None] + np.arange(width), 0, len(tokens) - 1)]
+        return windows(tokens, width)[offset].view(tokens.dtype).reshape(-1, width)
+
+    def read(self, excerpts: Excerpts) -> Rows:
+        """Copy the planned rows out of the corpus."""
+        tokens = excerpts.copy(self.text.tokens).astype(np.int32, copy=False)
+        opens, closes = excerpts.at - 1, (excerpts.at + excerpts.size)[excerpts.ends]
+        tokens[opens], tokens[closes] = self.config.ids.ENC, self.config.ids.eos
+        if self.corpus.loss_mask is None:
+            loss_mask = excerpts.real()
+            loss_mask[opens] = False
+        else:
+            loss_mask = excerpts.copy(self.corpus.loss_mask).astype(bool, copy=False)
+            loss_mask[closes] = True
+        shape = len(excerpts.lengths), excerpts.width
+        return Rows(tokens.reshape(shape), excerpts.lengths.copy(), row_index(shape[0], 0), loss_mask.reshape(shape))
+
+    def origins(self, excerpts: Excerpts) -> list[list[Origin]]:
+        """Name the stretches of each row."""
+        return excerpts.origins(self.corpus)

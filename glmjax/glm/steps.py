@@ -1,0 +1,72 @@
+"""The two steps of `collate` on their own: drawing blanks, and laying out rows with given blanks."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glmjax.core.batch import AnyBatch
+from glmjax.core.collate import check_rows
+from glmjax.core.draws import Stream
+from glmjax.core.mapping import checked_key, map_rows
+from glmjax.core.recipe import recipe_of
+from glmjax.core.rows import Rows
+from glmjax.core.status import Status
+from glmjax.device.tables import flags
+from glmjax.glm.blanks import Blanks
+from glmjax.glm.config import Config
+from glmjax.glm.layout import lay_out_row
+from glmjax.glm.parts import Parts
+from glmjax.glm.sampler import sample_row
+
+
+def _check_arguments(config: Config, rows: Rows) -> None:
+    if not isinstance(config, Config):
+        raise TypeError(f"config must be a GLM config, such as glm.preset('base'), got {config!r:.80}")
+    check_rows(recipe_of(config), rows)
+
+
+def _check_blanks(config: Config, rows: Rows, blanks: Blanks) -> None:
+    if not isinstance(blanks, Blanks):
+        raise TypeError(f"blanks must come from glm.sample or glm.Blanks.from_lists, got {blanks!r:.80}")
+    if len(blanks) != len(rows):
+        raise ValueError(f"there are blanks for {len(blanks)} rows, but {len(rows)} rows")
+    widths = {"hidden": {config.room.decoder}, "hidden_context": {rows.tokens.shape[-1], config.room.input}}
+    for name, wanted in widths.items():
+        if (hidden := getattr(blanks, name)) is None:
+            continue
+        if config.ids.dBLOCK is None:
+            raise ValueError(f"blanks.{name} needs a dBLOCK id; set block_mask_prob, or add dBLOCK= to special_ids")
+        if hidden.shape[1:] not in [(width,) for width in wanted]:
+            raise ValueError(f"blanks.{name} must have the shape {(len(rows), min(wanted))}, got {hidden.shape}")
+
+
+def sample(config: Config, rows: Rows, key: Array) -> Blanks:
+    """Draw the blanks that `collate(config, rows, key)` would use."""
+    _check_arguments(config, rows)
+    return map_rows(sample_row, config, rows, checked_key(key))
+
+
+def _checked_row(config: Config, row: Rows, _: Stream, blanks: Blanks) -> AnyBatch:
+    bad = Parts(config, row, blanks).misfit()
+    spans, suffix = jax.tree.map(lambda leaf: jnp.where(bad, jnp.zeros_like(leaf), leaf), (blanks.spans, blanks.suffix))
+    status = blanks.status | flags((bad, Status.BAD_LENGTH))
+    return lay_out_row(config, row, dataclasses.replace(blanks, spans=spans, suffix=suffix, status=status))
+
+
+def lay_out(config: Config, rows: Rows, blanks: Blanks) -> AnyBatch:
+    """Build the batch of `rows` with these `blanks`, from `sample` or `Blanks.from_lists`.
+
+    Blanks that do not fit their row are refused. Under `jit` that row gets none, and `Status.BAD_LENGTH`.
+    """
+    _check_arguments(config, rows)
+    _check_blanks(config, rows, blanks)
+    batch = map_rows(_checked_row, config, rows, None, blanks)
+    if not isinstance(batch.status, jax.core.Tracer) and (bad := batch.has(Status.BAD_LENGTH)).any():
+        raise ValueError(
+            f"the blanks of row {np.argmax(bad)} do not fit it: spans must lie inside its length and not overlap, a "
+            f"suffix must be the only span and end the row, and the result must fit width={config.room.decoder}"
+        )
+    return batch

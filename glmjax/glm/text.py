@@ -1,0 +1,116 @@
+"""The structure of an input row: its crops, documents and sentences."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glmjax.core.rows import Rows
+from glmjax.device.bitset import BitSet, is_among
+from glmjax.device.blanks import Segments, text_length
+from glmjax.device.fusion import materialize
+from glmjax.device.partition import Partition
+from glmjax.device.tables import iota, previous, take, total
+from glmjax.glm.config import Config
+
+
+class Stretches(NamedTuple):
+    """A table of the stretches between marks, by segment and from left to right.
+
+    Attributes:
+        start: The token after the previous mark, or the segment's first.
+        stop: The mark that closes the stretch or, if `open`, the segment's end.
+        has_enc: Whether the token at `start` is an ENC.
+        overflow: Whether the row has more stretches than the table.
+    """
+
+    slots: Partition
+    start: Array
+    stop: Array
+    open: Array
+    has_enc: Array
+    overflow: Array
+
+    def head(self, size: int) -> "Stretches":
+        """Keep the first `size` slots."""
+        if size >= self.slots.size:
+            return self
+        counts = self.slots.counts
+        columns = (self.start[:size], self.stop[:size], self.open[:size], self.has_enc[:size])
+        return Stretches(Partition(counts, size), *columns, self.overflow | (total(counts) > size))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Text:
+    """One input row, with its boundaries found once."""
+
+    config: Config
+    tokens: Array
+    length: Array
+
+    @classmethod
+    def of(cls, config: Config, row: Rows) -> "Text":
+        """Check a row's shape, and clip its length to it."""
+        return cls(config, row.tokens, text_length(row, config.seq_length, "seq_length"))
+
+    def _where(self, member: Array) -> BitSet:
+        return BitSet.where(member).below(self.length)
+
+    @functools.cached_property
+    def document_ends(self) -> BitSet:
+        """The positions of eos."""
+        return self._where(self.tokens == self.config.ids.eos)
+
+    @functools.cached_property
+    def sentence_ends(self) -> BitSet:
+        """The positions of terminators and of eos."""
+        assert self.config.sentence_ends
+        return self._where(is_among(self.tokens, self.config.sentence_ends)) | self.document_ends
+
+    def whole(self) -> Segments:
+        """Return the row as its only segment."""
+        return Segments(jnp.zeros(1, jnp.int32), self.length[None])
+
+    def crops(self, target: Array, draws: Array) -> Segments:
+        """Cut crops of about `target` tokens at sentence ends, from starts at or before `draws`.
+
+        Each segment begins one token early; the layout shows that token as ENC.
+        """
+        start = jnp.maximum((self.sentence_ends - self.document_ends.preceding()).last(draws), 0)
+        size = self.sentence_ends.last(start + target) - start
+        size = jnp.where(size < target // 2, target, size)
+        takes_all = target >= self.length - 1
+        wanted = iota(len(draws)) < (self.config.seq_length - 1) // target
+        return Segments(jnp.where(takes_all, 0, start), wanted * jnp.where(takes_all, self.length, size + 1))
+
+    def starts_with_enc(self, positions: Array, forced: Array) -> Array:
+        """Say which positions hold an ENC, or are `forced` to because they open a crop."""
+        return forced | (take(self.tokens, positions) == self.config.ids.ENC)
+
+    def stretches(self, marks: BitSet, segments: Segments, opens_crop: Array, size: int) -> Stretches:
+        """Cut each segment at `marks`, into a table of `size`. Slots that it cannot fill are open and empty."""
+        # A mark closes a stretch, and opens another unless it is the segment's last token.
+        first = segments.start + opens_crop
+        bounds = jnp.stack([first, jnp.maximum(segments.stop - 1, first), segments.stop])
+        marks_before, before_last, before_stop = marks.rank(bounds.ravel()).reshape(bounds.shape)
+        counts = (segments.length > 0) * (before_last - marks_before + 1)
+        slots, closing = Partition(counts, size), marks.members(size)
+        mark, is_first = slots.spread(marks_before) + slots.offset, slots.offset == 0  # numbered in the input row
+        is_open = mark == slots.spread(before_stop)
+        if self.config.short_seq_prob or len(counts) > 1:
+            closing = take(closing, mark)
+        # A crop may lie past the input row's first `size` marks, which are all that were located.
+        known = slots.live & (is_open & is_first | (mark - is_open < size))
+        start = materialize(jnp.where(is_first, slots.spread(segments.start), previous(closing) + 1))
+        stop = materialize(jnp.where(known, jnp.where(is_open, slots.spread(segments.stop), closing), start))
+        has_enc = self.starts_with_enc(start, is_first & (slots.spread(opens_crop * np.int32(1)) > 0))
+        return Stretches(slots, start, stop, is_open | ~known, has_enc, total(counts) > total(known))
+
+    def documents(self, segments: Segments, opens_crop: Array) -> tuple[Segments, Array]:
+        """Make each document, with its eos, a segment of its own. Also return which of them open a crop."""
+        found = self.stretches(self.document_ends, segments, opens_crop, self.config.room.segments)
+        length = materialize(found.stop + ~found.open - found.start)
+        return Segments(found.start * (length > 0), length), found.slots.spread(opens_crop) & (found.slots.offset == 0)

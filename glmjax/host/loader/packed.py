@@ -1,0 +1,108 @@
+"""Rows that hold several whole examples or documents. Each epoch has every one once, beside other partners."""
+
+import numpy as np
+
+from glmjax.core.config import BaseConfig
+from glmjax.core.draws import Stream
+from glmjax.core.packed import Packed
+from glmjax.core.rows import Rows
+from glmjax.host.corpus import Corpus
+from glmjax.host.examples import Examples
+from glmjax.host.loader.excerpts import Excerpts, Origin, example_origins
+from glmjax.host.loader.joined import closed_documents
+from glmjax.host.loader.order import ByEpoch, draw
+from glmjax.host.loader.split import Part
+from glmjax.host.packing import PackedExamples
+from glmjax.host.planner import Plan
+from glmjax.host.ragged import Ragged, ranges
+
+
+def _places(numbers: np.ndarray, size: int, stream: Stream) -> np.ndarray:
+    """Return [rows, 3]: each row's place in an epoch of `size` rows, and the two words of that epoch's key."""
+    epoch, row = np.divmod(numbers, size)
+    keys = draw(stream.fork("partners"), epoch)
+    return np.stack([np.where(numbers < 0, -1, row), *np.divmod(keys, 2**32)], 1, dtype=np.int64, casting="unsafe")
+
+
+def _streams(places: np.ndarray) -> Stream:
+    return Stream(*places[:, 1:].T.astype(np.uint32))
+
+
+class PackedRows:
+    """Reads several examples a row."""
+
+    order = ByEpoch
+
+    def __init__(
+        self, examples: Examples, part: Part, config: BaseConfig, stream: Stream, length: int | tuple[int, ...]
+    ) -> None:
+        if not isinstance(examples, Ragged):
+            raise ValueError(
+                f"pack={length} does not apply to these examples, whose rows are laid out already; omit it"
+            )
+        self.examples, self.part, self.stream = examples, part, stream
+        chosen = examples if len(part) == len(examples) else examples.take(part[np.arange(len(part))])
+        self.packed = PackedExamples(config, chosen, length)
+        self.size = len(self.packed)
+
+    def plan(self, numbers: np.ndarray) -> np.ndarray:
+        """Find each row's place in its epoch."""
+        return _places(numbers, self.size, self.stream)
+
+    def read(self, plan: np.ndarray) -> Packed:
+        """Copy the planned rows out of the examples."""
+        return self.packed.take(plan[:, 0], _streams(plan))
+
+    def origins(self, plan: np.ndarray) -> list[list[Origin]]:
+        """Name the examples of each row."""
+        rows = self.part[self.packed.members(plan[:, 0], _streams(plan))].tolist()
+        return [example_origins(self.examples, members) for members in rows]
+
+
+class PackedDocuments:
+    """Reads rows of whole documents, each closed by `end_id`.
+
+    Only a document longer than a row is cut. Its stretches share one id, so that no target is lost.
+    """
+
+    order = ByEpoch
+
+    def __init__(self, corpus: Corpus, part: Part, end_id: int, stream: Stream, length: int) -> None:
+        self.corpus, self.end_id, self.stream = corpus, end_id, stream
+        self.width = length
+        documents, stride = ranges(part.first, part.stop - part.first), self.width - 1
+        sizes = corpus.starts[documents + 1] - corpus.starts[documents] - corpus.closed_by(self.end_id)
+        counts = -(-sizes.clip(0) // stride)
+        self._document, self._skip = documents.repeat(counts), ranges(np.zeros_like(counts), counts) * stride
+        rest = sizes.repeat(counts) - self._skip
+        self._ends, self._lengths = rest <= stride, (rest.clip(0, stride) + 1).astype(np.int32)
+        self.size = 0
+        if len(rest):
+            self._plan = Plan.of([self._lengths], [self.width])
+            self.size, self._slots = self._plan.rows, self._plan.columns
+
+    def plan(self, numbers: np.ndarray) -> Excerpts:
+        """Find the documents of each row."""
+        places = _places(numbers, self.size, self.stream)
+        members = self._plan.members(places[:, 0], self._slots, _streams(places))
+        held = members >= 0
+        lengths, chosen = self._lengths[members] * held, members[held]
+        at = np.arange(len(numbers))[:, None] * self.width + lengths.cumsum(1) - lengths
+        document, ends, bounds = self._document[chosen], self._ends[chosen], np.append(0, held.sum(1).cumsum())
+        offset, size = self.corpus.starts[document] + self._skip[chosen], lengths[held] - ends
+        return Excerpts(self.width, bounds, lengths.sum(1, dtype=np.int32), document, at[held], offset, size, ends)
+
+    def read(self, excerpts: Excerpts) -> Packed:
+        """Copy the planned rows out of the corpus."""
+        rows = closed_documents(self.corpus, excerpts, self.end_id)
+        held = np.arange(self._slots) < np.diff(excerpts.bounds)[:, None]
+        lengths, index = np.zeros(held.shape, np.int32), np.full(held.shape, -1, np.int32)
+        lengths[held], index[held] = excerpts.size + excerpts.ends, excerpts.document
+        # Always with a mask, so that corpora with and without one can share a batch.
+        loss_mask = excerpts.real().reshape(rows.tokens.shape) if rows.loss_mask is None else rows.loss_mask
+        examples = Rows(rows.tokens, lengths, index, loss_mask)
+        return Packed(examples, {"lengths": lengths.copy()}, rows.index, (self.width,))
+
+    def origins(self, excerpts: Excerpts) -> list[list[Origin]]:
+        """Name the stretches of each row."""
+        return excerpts.origins(self.corpus)

@@ -1,0 +1,143 @@
+"""Templates: how the fields of a record become text. The tasks of CPM-2 and cloze are data in these terms.
+
+A template is a part or a tuple of templates. Each part is tokenized on its own. A plain string is a
+part in which `{field}` stands for a field's text, and `{field:filter,...}` passes it through `FILTERS`.
+"""
+
+import dataclasses
+import functools
+import re
+import reprlib
+import string
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from glmjax.core import checks
+
+Template = Any
+FIXED, FIRST, SECOND, BLANK = range(4)
+"""The roles of a cloze part: never cut, cut with the first or the second text, or the blank."""
+
+_STRAIGHT = str.maketrans("“”‘’–", "\"\"''-")
+
+
+def _tidy(text: str) -> str:
+    text = re.sub(r"\s+", " ", text)
+    for _ in range(3):  # a run of spaced dots closes up over several passes
+        text = text.replace(" . ", ". ")
+    return text
+
+
+FILTERS: dict[str, Callable[[str], str]] = {
+    "straight": lambda text: text.translate(_STRAIGHT),
+    "no_backslash": lambda text: text.replace("\\", " "),
+    "no_escapes": lambda text: text.replace("\\n", " ").replace("\\", " "),
+    "no_final_punctuation": lambda text: text.rstrip(string.punctuation),
+    "lower_first": lambda text: text[:1].lower() + text[1:],
+    "tidy": _tidy,
+    "spaces": lambda text: text.replace("\u3000", " "),
+    "no_x": lambda text: text.removeprefix("x="),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Token:
+    """One entry of the vocabulary, looked up by its text. If there is none, the text is tokenized."""
+
+    text: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Pick:
+    """The template that `options` has for the value of `field`, such as a label's word. Keys are compared as text."""
+
+    field: str
+    options: Mapping[Any, Template]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "options", {str(key): option for key, option in self.options.items()})
+
+
+@dataclasses.dataclass(frozen=True)
+class Each:
+    """A template repeated for each item of a list. A text counts as one item, or none if it is empty.
+
+    Attributes:
+        body: Sees the item as `{item}` and its place from 0 as `{number}`.
+        between, end: Go between the items, and after the last if there is one.
+        names: If each item is a list, the names under which `body` sees its entries.
+    """
+
+    field: str
+    body: Template = "{item}"
+    between: Template = ()
+    end: Template = ()
+    names: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Role:
+    """Gives the parts of `body` a role other than `FIXED`."""
+
+    role: int
+    body: Template
+
+
+@functools.lru_cache(maxsize=4096)
+def parsed(part: str) -> tuple[tuple[str, str | None, tuple[str, ...]], ...]:
+    """Split a string into (literal text, the field after it or None, that field's filters)."""
+    try:
+        pieces = list(string.Formatter().parse(part))
+    except ValueError as error:
+        raise ValueError(f"cannot read the template {part!r} ({error}); write a brace of the text twice") from None
+    if any(field == "" or conversion for _, field, _, conversion in pieces):
+        raise ValueError(f"in the template {part!r}, write each field as {{name}} or {{name:filter}}")
+    return tuple(
+        (literal, field, tuple(checks.choice("filter", name, FILTERS) for name in spec.split(",")) if spec else ())
+        for literal, field, spec, _ in pieces
+    )
+
+
+def fields_of(template: Template) -> Iterator[str]:
+    """Yield the fields that a template reads, and refuse what is no template."""
+    if isinstance(template, str):
+        yield from (field for _, field, _ in parsed(template) if field)
+    elif isinstance(template, tuple | list):
+        for part in template:
+            yield from fields_of(part)
+    elif isinstance(template, Pick):
+        yield from (template.field, *fields_of(tuple(template.options.values())))
+    elif isinstance(template, Each):
+        inner = fields_of((template.body, template.between, template.end))
+        yield from (template.field, *(field for field in inner if field not in ("item", "number", *template.names)))
+    elif isinstance(template, Role):
+        yield from fields_of(template.body)
+    elif not isinstance(template, Token):
+        raise TypeError(f"a template holds strings, Token, Pick, Each and tuples of them, got {template!r:.80}")
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Source:
+    """How a task's file is read. By default a record is an example, with the fields that the templates name.
+
+    Attributes:
+        examples: For nested files: turns a record into dicts, one an example. A ValueError marks the record as bad.
+        fields: With `examples`, the fields that it needs. Without any, it gets whatever the file holds.
+        optional: Fields that a record may lack.
+        names, quoted: As `read_records` takes them.
+    """
+
+    examples: Callable[[Any], Iterator[dict[str, Any]]] | None = None
+    fields: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    names: tuple[str, ...] | None = None
+    quoted: bool | None = None
+
+
+def listed(record: Any, field: str, kind: type = object) -> list[Any]:
+    """Return the list that a nested record has under `field`, whose items must be of `kind`."""
+    items = record.get(field) if isinstance(record, dict) else None
+    if not isinstance(items, list) or not all(isinstance(item, kind) for item in items):
+        what = {"dict": " of objects", "str": " of texts", "list": " of lists"}.get(kind.__name__, "")
+        raise ValueError(f"{field} must be a list{what}, got {reprlib.repr(items)}")
+    return items
