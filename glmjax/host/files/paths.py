@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import io
 import os
 import re
 import zlib
@@ -121,11 +122,16 @@ def data_files(paths: Paths) -> list[Path]:
     return files
 
 
+def is_gzip(file: io.BufferedReader) -> bool:
+    """Say whether a file is gzipped, without consuming any of it."""
+    return file.peek(2).startswith(b"\x1f\x8b")
+
+
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[Any]:
     """Open a file for its bytes, gzipped or not."""
     try:
-        with open(path, "rb") as file:
-            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+        with open(path, "rb") as file, gzip.GzipFile(fileobj=file) if is_gzip(file) else file as stream:
+            yield stream
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"{path} is a cut or damaged gzip file ({error}); copy it again") from None

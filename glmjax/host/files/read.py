@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict
 
@@ -98,9 +98,10 @@ class _Reader:
                 raise ValueError(f"{file} is {what}")
         if kind == "parquet" or start.startswith(b"PAR1\x15"):
             return read_parquet(str(file), stream, bad, self.fields)
-        return self._of_text(Text(str(file), stream, self.encoding), kind, bad)
+        text = stack.enter_context(contextlib.closing(Text(str(file), stream, self.encoding)))
+        return self._of_text(text, kind, bad)
 
-    def records(self, files: list[Path], skip_bad: bool | BadRecords) -> Iterator[Record]:
+    def records(self, files: list[Path], skip_bad: bool | BadRecords) -> Generator[Record, None, None]:
         pick = self.fields.pick if self.fields.names else lambda value: value
         with skipping(skip_bad) as bad:
             for file in files:
@@ -125,7 +126,7 @@ def read_records(
     names: Sequence[str] | None = None,
     quoted: bool | None = None,
     format: str | None = None,
-) -> Iterator[Record]:
+) -> Generator[Record, None, None]:
     """Yield the records of JSON, JSON Lines, CSV, TSV, Parquet or plain text files, gzipped or not.
 
     MindRecord and TFRecord files and GLM's `.lazy` folders are read too. See docs/files.md.

@@ -1,11 +1,12 @@
 """CSV and TSV. Every cell stays text."""
 
 import collections
-import csv
 import dataclasses
+import importlib.util
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from types import ModuleType
 
 from glmjax.host.files import text as limits
 from glmjax.host.files.fields import Fields, fold
@@ -17,6 +18,22 @@ HEAD_ROWS = 30
 """How many rows are searched for the header."""
 _REREADS = 16  # how often a line may be read again on average, after quotes that never close
 _LINE_COST = 64  # about what Python spends on holding a line, so that short lines are bounded too
+
+
+def _private_csv() -> ModuleType:
+    """Load a second instance of the module behind `csv`, with a limit on a cell's size that is ours alone.
+
+    The usual limit is too low for a long document, and `csv.field_size_limit` would raise it for the whole process.
+    """
+    spec = importlib.util.find_spec("_csv")
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(limits.MAX_RECORD)
+    return module
+
+
+csv = _private_csv()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -163,8 +180,6 @@ def read_table(
     text: Text, bad: BadRecords, usual: str, fields: Fields, names: Sequence[str] | None, quoted: bool | None
 ) -> Iterator[Found]:
     """Yield each row as a dict. `usual` is the separator that the file's name suggests."""
-    # The csv module has one limit for the whole process, by default too low for a long document.
-    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD))
     layout = _find_layout(text, usual, fields, names, quoted)
     if layout.names:
         fields.among(layout.names, Record(text.path, layout.header_line or 1, None))

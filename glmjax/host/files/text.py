@@ -33,6 +33,10 @@ class Text:
             raise ValueError(f"unknown encoding {encoding!r}; usual ones are utf-8, gb18030 and utf-16") from None
         self.head = self.read(BLOCK)
 
+    def close(self) -> None:
+        """Close the file."""
+        self._stream.close()
+
     def read(self, size: int) -> str:
         """Return the next characters after `head`, or nothing at the end."""
         block = self._stream.read(size)
