@@ -11,7 +11,7 @@ from benchmarks.harness import Case, Work, reference_file
 from glmjax import chatglm
 from glmjax.core.recipe import recipe_of
 from glmjax.host.packing import PackedExamples
-from glmjax.host.planner import Plan
+from glmjax.host.planner import PackingPlan
 from glmjax.host.ragged import Ragged
 
 COUNTS = {"small": 400, "usual": 4000, "large": 40000}
@@ -49,7 +49,7 @@ def cases(size: str) -> Iterator[Case]:
     grain = first_fit(lengths[0])
     fills = f"{packed.fill[0]:.1%} full against {lengths[0].sum() / grain(0) / LENGTH:.1%}"
     shape, others = f"{len(examples)} {name} pairs at {LENGTH}, {fills}", {"Grain first-fit": grain}
-    yield Case("packing", "plan", shape, lambda _: Plan.of(lengths, (LENGTH,)), others, target=10)
+    yield Case("packing", "plan", shape, lambda _: PackingPlan.of(lengths, (LENGTH,)), others, target=10)
     yield Case("packing", "pack", shape, lambda _: glmjax.pack(config, examples, LENGTH), others)
     if size == "usual":
         steps = np.random.default_rng(0).permutation(len(packed))[: STEPS * ROWS].reshape(STEPS, ROWS)

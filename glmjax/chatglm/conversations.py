@@ -1,16 +1,19 @@
 """Multi-turn conversations as token ids, uncut and without markers."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable
+from typing import ClassVar
 
 import jax
 import numpy as np
 
 from glmjax.core import checks
 from glmjax.core.draws import AnyArray
-from glmjax.core.pairs import padded_width
-from glmjax.core.rows import FlaggedRows, flatten, pad, row_index
+from glmjax.core.flat import Ids, flatten
+from glmjax.core.rows import FlaggedRows, row_index
+
+Conversation = Iterable[tuple[Ids, bool]]
+"""Each message's ids, and whether to learn it."""
 
 
 @jax.tree_util.register_dataclass
@@ -22,6 +25,10 @@ class Conversations(FlaggedRows):
         tokens: int32 [B, N], the messages end to end, each with its role id.
         replies: bool [B, N], True within the messages to be learnt.
         lengths, index, filler: As in `Pairs`.
+
+    >>> rows = Conversations.from_lists([[([11, 12], False), ([21], True)]], length=4)
+    >>> rows.tokens.tolist(), rows.replies.tolist()
+    ([[11, 12, 21, 0]], [[False, False, True, False]])
     """
 
     RAGGED: ClassVar = {"tokens": "lengths", "replies": "lengths"}
@@ -33,7 +40,7 @@ class Conversations(FlaggedRows):
     filler: AnyArray | None = None
 
     @classmethod
-    def joined(cls, conversations: Iterable[Iterable[tuple[Sequence[int], bool]]]) -> "Conversations":
+    def joined(cls, conversations: Iterable[Conversation]) -> "Conversations":
         """Return the conversations with their tokens end to end in flat arrays, as `Ragged` takes them."""
         try:
             turns = [[(ids, checks.flag("learn", learn)) for ids, learn in each] for each in conversations]
@@ -42,18 +49,11 @@ class Conversations(FlaggedRows):
         tokens, sizes = flatten("the messages", [ids for each in turns for ids, _ in each])
         replies = np.array([learn for each in turns for _, learn in each], bool).repeat(sizes)
         lengths = np.array([sum(len(ids) for ids, _ in each) for each in turns], np.int32)
-        return cls(tokens, replies, lengths, row_index(len(turns), 0))
+        return cls(tokens, replies, lengths, row_index(len(turns)))
 
     @classmethod
     def from_lists(
-        cls,
-        conversations: Iterable[Iterable[tuple[Sequence[int], bool]]],
-        length: int | None = None,
-        *,
-        first_row: Any = 0,
+        cls, conversations: Iterable[Conversation], length: int | None = None, *, first_row: int | jax.Array = 0
     ) -> "Conversations":
         """Pad conversations, each a list of (a message's ids, whether to learn it), as `Pairs.from_lists` does."""
-        flat = cls.joined(conversations)
-        width = padded_width(length, conversation=flat.lengths)
-        tokens, replies = pad(flat.tokens, flat.lengths, width), pad(flat.replies, flat.lengths, width)
-        return cls(tokens, replies, flat.lengths, row_index(len(tokens), first_row))
+        return cls.joined(conversations).padded(length, first_row, round_up=True)

@@ -13,8 +13,8 @@ import numpy as np
 from glmjax.cloze.config import MAX_PARTS, Config, shortened
 from glmjax.cloze.tasks import TASKS, Pattern, Task
 from glmjax.core import checks
+from glmjax.core.flat import pad
 from glmjax.core.parts import Parts
-from glmjax.core.rows import pad
 from glmjax.glm.ids import check_special_ids
 from glmjax.host.examples import Examples, run_starts
 from glmjax.host.files import BadRecords, Record, skipping

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 from glmjax.core import checks
@@ -10,6 +10,13 @@ from glmjax.core import checks
 MAX_LENGTH = 2**20
 """The longest row of any recipe, in tokens."""
 _LONGEST_SHOWN = 6
+
+
+def with_data_split(options: Mapping[str, object]) -> dict[str, object]:
+    """Rename a task preset's option `split` to the field `data_split`, since the loader's `split` means shares."""
+    if {"split", "data_split"} <= options.keys() and options["split"] != options["data_split"]:
+        raise ValueError(f"split={options['split']!r} is another name for data_split; give only one of them")
+    return {"data_split" if name == "split" else name: value for name, value in options.items()}
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -23,7 +30,7 @@ class Settings:
             checks.choice("option", name, [*(field.name for field in dataclasses.fields(cls)), *others])
 
     @classmethod
-    def from_options(cls, **options: Any) -> Self:
+    def from_options(cls, **options: object) -> Self:
         """Construct, with a helpful error for a misspelt option."""
         cls.check_names(options)
         return cls(**options)
@@ -34,7 +41,7 @@ class Settings:
         fields = dataclasses.fields(cls)
         return {field.name: field.default for field in fields if field.default is not dataclasses.MISSING}
 
-    def replace(self, **options: Any) -> Self:
+    def replace(self, **options: object) -> Self:
         """Return a checked copy with some options changed."""
         self.check_names(options)
         return dataclasses.replace(self, **options)

@@ -1,35 +1,17 @@
 """Fine-tuning examples as token ids, uncut and without markers: prompt and answer pairs."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable
+from typing import ClassVar
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from glmjax.core import checks
 from glmjax.core.draws import AnyArray
-from glmjax.core.rows import FlaggedRows, as_int32, as_lengths, flatten, pad, row_index
-
-_NARROWEST = 128
-
-
-def padded_width(length: int | None, **lengths: np.ndarray) -> int:
-    """Return `length`, checked, or else a power of two: new data then seldom has a new shape to compile."""
-    if length is None:
-        longest = max(int(each.max(initial=_NARROWEST)) for each in lengths.values())
-        return 1 << (longest - 1).bit_length()
-    length = checks.integer("length", length, 1)
-    for name, each in lengths.items():
-        if each.max(initial=0) > length:
-            raise ValueError(f"{name} {each.argmax()} has {each.max()} tokens, more than length={length}; raise length")
-    return length
-
-
-def _count(prompts: Any, answers: Any) -> int:
-    if len(prompts) != len(answers):
-        raise ValueError(f"each prompt needs one answer, got {len(prompts)} prompts and {len(answers)} answers")
-    return len(prompts)
+from glmjax.core.flat import Ids, flatten
+from glmjax.core.rows import FlaggedRows, as_int32, as_lengths, check_answer_count, flatten_answers, row_index
 
 
 def _cues(count: int, cue_length: int) -> np.ndarray | None:
@@ -48,6 +30,10 @@ class Pairs(FlaggedRows):
         index: int32 [B], each row's number in the global batch.
         cue_lengths: int32 [B] or None: how many closing ids of each prompt survive a cut.
         filler: bool [B] or None: rows that hold no example. An empty pair is still an example.
+
+    >>> pairs = Pairs.from_lists([[11, 12], [13]], [[21], [22, 23]], length=3)
+    >>> pairs.prompts.tolist(), pairs.answer_lengths.tolist()
+    ([[11, 12, 0], [13, 0, 0]], [1, 2])
     """
 
     RAGGED: ClassVar = {"prompts": "prompt_lengths", "answers": "answer_lengths"}
@@ -64,50 +50,42 @@ class Pairs(FlaggedRows):
     @classmethod
     def from_arrays(
         cls,
-        prompts: Any,
-        answers: Any,
-        prompt_lengths: Any = None,
-        answer_lengths: Any = None,
+        prompts: ArrayLike,
+        answers: ArrayLike,
+        prompt_lengths: ArrayLike | None = None,
+        answer_lengths: ArrayLike | None = None,
         *,
         cue_length: int = 0,
-        first_row: Any = 0,
+        first_row: int | jax.Array = 0,
     ) -> "Pairs":
         """Wrap ids [B, N] and [B, M] from NumPy, JAX or torch. Works on traced arrays too."""
-        prompts, answers = as_int32("prompts", prompts, 2), as_int32("answers", answers, 2)
-        count = _count(prompts, answers)
+        prompt_ids, answer_ids = as_int32("prompts", prompts, 2), as_int32("answers", answers, 2)
+        check_answer_count(len(prompt_ids), len(answer_ids))
         return cls(
-            prompts,
-            as_lengths("prompt_lengths", prompt_lengths, prompts),
-            answers,
-            as_lengths("answer_lengths", answer_lengths, answers),
-            row_index(count, first_row),
-            _cues(count, cue_length),
+            prompt_ids,
+            as_lengths("prompt_lengths", prompt_lengths, prompt_ids),
+            answer_ids,
+            as_lengths("answer_lengths", answer_lengths, answer_ids),
+            row_index(len(prompt_ids), first_row),
+            _cues(len(prompt_ids), cue_length),
         )
 
     @classmethod
     def from_lists(
         cls,
-        prompt_ids: Iterable[Sequence[int]],
-        answer_ids: Iterable[Sequence[int]] | None = None,
+        prompt_ids: Iterable[Ids],
+        answer_ids: Iterable[Ids] | None = None,
         length: int | None = None,
         *,
         cue_length: int = 0,
-        first_row: Any = 0,
+        first_row: int | jax.Array = 0,
     ) -> "Pairs":
         """Pad lists of ids to `length`, by default a power of two. Prompts to generate from need no answers."""
-        prompt_ids = list(prompt_ids)
-        flat = cls.joined(prompt_ids, [()] * len(prompt_ids) if answer_ids is None else answer_ids, cue_length)
-        width = padded_width(length, prompt=flat.prompt_lengths, answer=flat.answer_lengths)
-        return dataclasses.replace(
-            flat,
-            prompts=pad(flat.prompts, flat.prompt_lengths, width),
-            answers=pad(flat.answers, flat.answer_lengths, width),
-            index=row_index(len(prompt_ids), first_row),
-        )
+        return cls.joined(prompt_ids, answer_ids, cue_length).padded(length, first_row, round_up=True)
 
     @classmethod
-    def joined(cls, prompt_ids: Iterable[Any], answer_ids: Iterable[Any], cue_length: int = 0) -> "Pairs":
+    def joined(cls, prompt_ids: Iterable[Ids], answer_ids: Iterable[Ids] | None, cue_length: int = 0) -> "Pairs":
         """Return the pairs with their tokens end to end in flat arrays, as `Ragged` takes them."""
-        prompts, answers = flatten("prompt_ids", prompt_ids), flatten("answer_ids", answer_ids)
-        count = _count(prompts[1], answers[1])
-        return cls(*prompts, *answers, row_index(count, 0), _cues(count, cue_length))
+        prompts, lengths = flatten("prompt_ids", prompt_ids)
+        count = len(lengths)
+        return cls(prompts, lengths, *flatten_answers(answer_ids, count), row_index(count), _cues(count, cue_length))

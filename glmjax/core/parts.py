@@ -2,14 +2,14 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import numpy as np
 
-from glmjax.core import checks
 from glmjax.core.draws import AnyArray
-from glmjax.core.rows import FlaggedRows, flatten, pad, row_index
+from glmjax.core.flat import Ids, flatten, pad
+from glmjax.core.rows import FlaggedRows, flatten_answers, row_index
 
 
 @jax.tree_util.register_dataclass
@@ -26,6 +26,10 @@ class Parts(FlaggedRows):
         roles: For cloze, int32 [B, P]: which parts may be cut, and which is the blank.
         closed: For cloze, bool [B]: whether eop follows the answer.
         sized: For CPM-2, whether N and M are already the widths of the encoder and the decoder, as `load` makes them.
+
+    >>> rows = Parts.from_lists([[[11, 12], [13]]], [[21]])
+    >>> rows.text.tolist(), rows.parts.tolist(), rows.answers.tolist()
+    ([[11, 12, 13]], [[2, 1]], [[21]])
     """
 
     RAGGED: ClassVar = {"text": "text_lengths", "answers": "answer_lengths"}
@@ -45,11 +49,11 @@ class Parts(FlaggedRows):
     @classmethod
     def from_lists(
         cls,
-        part_ids: Iterable[Sequence[Sequence[int]]],
-        answer_ids: Iterable[Sequence[int]] | None = None,
+        part_ids: Iterable[Sequence[Ids]],
+        answer_ids: Iterable[Ids] | None = None,
         length: int | None = None,
         *,
-        first_row: Any = 0,
+        first_row: int | jax.Array = 0,
     ) -> "Parts":
         """Pad examples, each a list of parts, to `length`: by default the longest. A fixed one compiles once."""
         try:
@@ -57,19 +61,8 @@ class Parts(FlaggedRows):
         except TypeError as error:
             raise TypeError(f"part_ids must be a list of examples, each a list of parts ({error})") from None
         text, sizes = flatten("each example of part_ids", [part for parts in examples for part in parts])
-        answers, answer_lengths = flatten("answer_ids", [()] * len(examples) if answer_ids is None else answer_ids)
-        if len(answer_lengths) != len(examples):
-            raise ValueError(f"each example needs one answer, got {len(examples)} and {len(answer_lengths)} answers")
         counts = np.array([len(parts) for parts in examples], np.int32)
         parts = pad(sizes, counts, int(counts.max(initial=1)))
-
-        def padded(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-            longest = int(lengths.max(initial=1))
-            if length is not None and longest > checks.integer("length", length, 1):
-                raise ValueError(
-                    f"row {lengths.argmax()} has {longest} tokens, more than length={length}; raise length"
-                )
-            return pad(values, lengths, length or longest)
-
-        lengths, index = parts.sum(1, dtype=np.int32), row_index(len(examples), first_row)
-        return cls(padded(text, lengths), lengths, parts, padded(answers, answer_lengths), answer_lengths, index)
+        answers = flatten_answers(answer_ids, len(examples))
+        flat = cls(text, parts.sum(1, dtype=np.int32), parts, *answers, row_index(len(examples)))
+        return flat.padded(length, first_row)

@@ -1,16 +1,19 @@
 """Rows of token ids: what the host hands to `collate`."""
 
-import array
 import dataclasses
-import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterable, Mapping
+from typing import ClassVar, Self
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from glmjax.core import checks
 from glmjax.core.draws import AnyArray
+from glmjax.core.flat import Ids, flatten, pad, to_host
+
+_NARROWEST = 128
+"""The least width to which `BaseRows.padded` rounds up."""
 
 
 class PerRow:
@@ -19,7 +22,7 @@ class PerRow:
     def __len__(self) -> int:
         return jax.tree.leaves(self)[0].shape[0]
 
-    def __getitem__(self, rows: Any) -> Self:
+    def __getitem__(self, rows: int | slice | ArrayLike) -> Self:
         """Select rows by slice or index array. A single number gives a batch of one row."""
         if isinstance(rows, int | np.integer):
             row = range(len(self))[rows]
@@ -51,6 +54,27 @@ class BaseRows(PerRow):
         """Return the entries of `RAGGED` that these rows have."""
         return {name: lengths for name, lengths in self.RAGGED.items() if getattr(self, name) is not None}
 
+    def padded(self, length: int | None, first_row: int | jax.Array = 0, *, round_up: bool = False) -> Self:
+        """Pad rows whose fields of tokens are flat arrays, and number them from `first_row`.
+
+        Without a `length`, each field is as wide as its longest row. With `round_up`, all are instead as wide as
+        the next power of two, so that new data seldom brings a new shape to compile.
+        """
+        lengths = {name: getattr(self, field) for name, field in self.ragged_fields().items()}
+        longest = {name: int(each.max(initial=1)) for name, each in lengths.items()}
+        if length is not None:
+            length = checks.integer("length", length, 1)
+        elif round_up:
+            length = 1 << (max(_NARROWEST, *longest.values()) - 1).bit_length()
+        for name, most in longest.items():
+            if length and most > length:
+                raise ValueError(
+                    f"row {lengths[name].argmax()} has {most} tokens, more than length={length}; "
+                    f"cut the {name} or raise length"
+                )
+        tokens = {name: pad(getattr(self, name), lengths[name], length or most) for name, most in longest.items()}
+        return self.replace(**tokens, index=row_index(len(self.index), first_row))
+
     def map_examples(self, function: Callable[[AnyArray], AnyArray], **fields: AnyArray) -> Self:
         """Apply `function` to each array that has one entry an example, and replace `fields`."""
         kept = {name: getattr(self, name) for name in self.ragged_fields()} | fields
@@ -79,16 +103,16 @@ class FlaggedRows(BaseRows):
         return self.replace(filler=filler)
 
 
-def as_array(values: Any) -> AnyArray:
+def as_array(values: object) -> AnyArray:
     """Keep JAX arrays and tracers. Read anything else, torch tensors included, as NumPy."""
     if type(values) is np.ndarray or isinstance(values, jax.Array):  # the first test is the quick one
         return values
-    return np.asarray(values.cpu() if hasattr(values, "cpu") else values)
+    return to_host(values)
 
 
-def as_int32(name: str, values: Any, ndim: int, low: int = 0) -> AnyArray:
+def as_int32(name: str, given: object, ndim: int, low: int = 0) -> AnyArray:
     """Return an integer array as int32, refusing host values that would wrap or lie below `low`."""
-    values = as_array(values)
+    values = as_array(given)
     if values.ndim != ndim:
         raise ValueError(f"{name} must have {ndim} axes, got shape {values.shape}")
     if values.size and not np.issubdtype(values.dtype, np.integer):
@@ -101,18 +125,31 @@ def as_int32(name: str, values: Any, ndim: int, low: int = 0) -> AnyArray:
     return values.astype(np.int32)
 
 
-def as_lengths(name: str, lengths: Any, values: AnyArray) -> AnyArray:
+def as_lengths(name: str, given: object, values: AnyArray) -> AnyArray:
     """Return the checked length of each row of `values`; None means that the rows are full."""
     count, width = values.shape
-    if lengths is None:
+    if given is None:
         return np.full(count, width, np.int32)
-    lengths = as_int32(name, lengths, 1)
+    lengths = as_int32(name, given, 1)
     if lengths.shape != (count,):
         raise ValueError(f"{name} must have one entry for each of the {count} rows, got {lengths.shape[0]}")
     if isinstance(lengths, np.ndarray) and (lengths > width).any():
         row = np.argmax(lengths > width)
         raise ValueError(f"{name}[{row}] is {lengths[row]}, but the rows are only {width} wide")
     return lengths
+
+
+def check_answer_count(prompts: int, answers: int) -> None:
+    """Refuse more or fewer answers than prompts."""
+    if prompts != answers:
+        raise ValueError(f"each prompt needs one answer, got {prompts} prompts and {answers} answers")
+
+
+def flatten_answers(answer_ids: Iterable[Ids] | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the answers of `count` prompts as `flatten` does. None stands for empty answers."""
+    answers, lengths = flatten("answer_ids", [()] * count if answer_ids is None else answer_ids)
+    check_answer_count(count, len(lengths))
+    return answers, lengths
 
 
 def _as_flags(loss_mask: AnyArray) -> AnyArray:
@@ -122,40 +159,13 @@ def _as_flags(loss_mask: AnyArray) -> AnyArray:
     return flags
 
 
-def row_index(count: int, first_row: Any) -> AnyArray:
+def row_index(count: int, first_row: int | jax.Array = 0) -> AnyArray:
     """Number `count` rows from `first_row`, which may be traced."""
     if not isinstance(first_row, jax.Array):
         first_row = checks.integer("first_row", first_row, high=checks.INT32_MAX - count)
     elif first_row.shape or not np.issubdtype(first_row.dtype, np.integer):
         raise TypeError(f"first_row must be one integer, got {first_row.dtype}{list(first_row.shape)}")
     return (first_row + np.arange(count, dtype=np.int32)).astype(np.int32)
-
-
-def flatten(name: str, lists: Iterable[Any], low: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Join lists or arrays of integers end to end. Return the int32 values and each one's length."""
-    lists = list(lists)
-    try:
-        lengths = np.fromiter(map(len, lists), np.int32, len(lists))
-        if lists and not isinstance(lists[0], list | tuple):
-            values = np.concatenate([as_array(row) for row in lists if len(row)] or [np.empty(0, int)])
-        else:
-            values = np.asarray(array.array("q", list(itertools.chain.from_iterable(lists))))
-    except (TypeError, ValueError, OverflowError) as error:
-        raise TypeError(f"{name} must be a list of rows, each a list of integers ({error})") from None
-    if values.ndim != 1 or values.dtype.kind not in "iub":
-        raise TypeError(f"{name} must be a list of rows, each a list of integers, not of {values.dtype}")
-    if values.size and not low <= values.min() <= values.max() <= checks.INT32_MAX:
-        bad = np.argmax((values < low) | (values > checks.INT32_MAX))
-        row = np.searchsorted(lengths.cumsum(), bad, side="right")
-        raise ValueError(f"{name} must lie between {low} and 2**31 - 1, but row {row} has {values[bad]}")
-    return values.astype(np.int32, copy=False), lengths
-
-
-def pad(values: np.ndarray, lengths: np.ndarray, width: int) -> np.ndarray:
-    """Lay flat `values` out as rows of `lengths`, filled with 0 to `width`."""
-    rows = np.zeros((len(lengths), width), values.dtype)
-    rows[np.arange(width, dtype=np.int32) < lengths[:, None]] = values
-    return rows
 
 
 @jax.tree_util.register_dataclass
@@ -168,6 +178,10 @@ class Rows(BaseRows):
         lengths: int32 [B]. A row of length 0 is filler.
         index: int32 [B], each row's number in the global batch.
         loss_mask: bool [B, N], False for tokens not to be learnt, or None to learn all.
+
+    >>> rows = Rows.from_lists([[11, 12, 13], [21]], length=4)
+    >>> rows.tokens.tolist(), rows.lengths.tolist()
+    ([[11, 12, 13, 0], [21, 0, 0, 0]], [3, 1])
     """
 
     RAGGED: ClassVar = {"tokens": "lengths", "loss_mask": "lengths"}
@@ -178,41 +192,39 @@ class Rows(BaseRows):
     loss_mask: AnyArray | None = None
 
     @classmethod
-    def from_array(cls, tokens: Any, lengths: Any = None, *, loss_mask: Any = None, first_row: Any = 0) -> "Rows":
+    def from_array(
+        cls,
+        tokens: ArrayLike,
+        lengths: ArrayLike | None = None,
+        *,
+        loss_mask: ArrayLike | None = None,
+        first_row: int | jax.Array = 0,
+    ) -> "Rows":
         """Wrap ids [B, N] from NumPy, JAX or torch. Works on traced arrays too."""
-        tokens = as_array(tokens)
-        if lengths is not None and isinstance(tokens, np.ndarray) and tokens.ndim == 2 and tokens.min(initial=0) < 0:
-            live = np.arange(tokens.shape[1]) < as_lengths("lengths", lengths, tokens)[:, None]
-            tokens = tokens * live  # padding such as -100 is not text
-        tokens = as_int32("tokens", tokens, 2)
-        if loss_mask is not None:
-            loss_mask = as_array(loss_mask)
-            if loss_mask.shape != tokens.shape:
-                raise ValueError(f"loss_mask must have the shape of tokens, {tokens.shape}, got {loss_mask.shape}")
-            loss_mask = _as_flags(loss_mask)
-        return cls(tokens, as_lengths("lengths", lengths, tokens), row_index(len(tokens), first_row), loss_mask)
+        ids = as_array(tokens)
+        if lengths is not None and isinstance(ids, np.ndarray) and ids.ndim == 2 and ids.min(initial=0) < 0:
+            live = np.arange(ids.shape[1]) < as_lengths("lengths", lengths, ids)[:, None]
+            ids = ids * live  # padding such as -100 is not text
+        ids, flags = as_int32("tokens", ids, 2), None if loss_mask is None else _as_flags(as_array(loss_mask))
+        if flags is not None and flags.shape != ids.shape:
+            raise ValueError(f"loss_mask must have the shape of tokens, {ids.shape}, got {flags.shape}")
+        return cls(ids, as_lengths("lengths", lengths, ids), row_index(len(ids), first_row), flags)
 
     @classmethod
     def from_lists(
         cls,
-        token_lists: Iterable[Sequence[int]],
+        token_lists: Iterable[Ids],
         length: int | None = None,
         *,
-        loss_masks: Iterable[Sequence[int]] | None = None,
-        first_row: Any = 0,
+        loss_masks: Iterable[Ids] | None = None,
+        first_row: int | jax.Array = 0,
     ) -> "Rows":
         """Pad lists of ids to `length`, by default the longest. A fixed `length` compiles once."""
-        values, lengths = flatten("token_lists", token_lists)
-        longest = int(lengths.max(initial=1))
-        length = longest if length is None else checks.integer("length", length, 1)
-        if longest > length:
-            raise ValueError(
-                f"row {lengths.argmax()} has {longest} tokens, more than length={length}; cut the row or raise length"
-            )
+        tokens, lengths = flatten("token_lists", token_lists)
         loss_mask = None
         if loss_masks is not None:
             flags, flag_lengths = flatten("loss_masks", loss_masks)
             if not np.array_equal(flag_lengths, lengths):
                 raise ValueError("loss_masks must have one entry for each token of each row")
-            loss_mask = pad(_as_flags(flags), lengths, length)
-        return cls(pad(values, lengths, length), lengths, row_index(len(lengths), first_row), loss_mask)
+            loss_mask = _as_flags(flags)
+        return cls(tokens, lengths, row_index(len(lengths)), loss_mask).padded(length, first_row)

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
+from glmjax.core import checks
+
 _TERMINATOR = re.compile("[.?!;:\n。？！；…]")
 _PUBLISHED: dict[str, tuple[int, dict[int, str]]] = {
     "bert": (30522, {0: "[PAD]", 101: "[CLS]", 103: "[MASK]"}),
@@ -26,12 +28,15 @@ class HasVocabulary(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class Vocabulary:
-    """A tokenizer's size and terminators.
+    """How many ids a tokenizer has, and which of them end a sentence.
 
     Attributes:
         size: One more than the largest id that the tokenizer gives.
         sentence_ends: The ids whose text contains one of `. ? ! ; :`, a newline or `。？！；…`.
         family: The published GLM tokenizer whose special ids fit this one, if any.
+
+    >>> Vocabulary.from_pieces(["Yes", ".", "Why", "?"])
+    Vocabulary(size=4, sentence_ends=(1, 3), family=None)
     """
 
     size: int
@@ -54,8 +59,7 @@ class Vocabulary:
         """Return the vocabulary that a preset's `corpus=` and `tokenizer=` stand for, if either knows it."""
         found = set()
         for name, source in (("corpus", corpus), ("tokenizer", tokenizer)):
-            if not isinstance(source, HasVocabulary | None):
-                raise TypeError(f"{name} must come from Corpus.open or load_tokenizer, got {source!r:.80}")
+            checks.made_by(name, source, HasVocabulary | None, "Corpus.open or load_tokenizer")
             if source is not None and source.vocabulary is not None:
                 found.add(source.vocabulary)
         if len(found) > 1:

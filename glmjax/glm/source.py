@@ -7,26 +7,28 @@ begins and ends near sentence ends. A short one is followed by further picks unt
 import numpy as np
 
 from glmjax.core.draws import Stream, chance
+from glmjax.core.flat import boundaries
 from glmjax.core.rows import Rows, row_index
 from glmjax.glm.config import Config
 from glmjax.host.corpus import Corpus
-from glmjax.host.loader.excerpts import Excerpts, JoinedText, Origin, windows
+from glmjax.host.loader.excerpts import ExcerptReader, Excerpts, JoinedText, windows
 from glmjax.host.loader.order import SampledOrder, draw
-from glmjax.host.loader.split import Part
+from glmjax.host.loader.split import Subset
 
 START, COINS, FIRST_PICK = range(3)
 """The slots of a row's draws. Its k-th document is picked by slot `FIRST_PICK + k`."""
-_FIRST_LOOK = 32
+_FIRST_WINDOW = 32
+"""How many tokens the search for a sentence end reads at first. Each further round reads twice as many."""
 _SPARE_PICKS = 512
 """About as many picks as cost one more round of NumPy calls. How many are made at once changes no row."""
 
 
-class GlmRows:
+class GlmRows(ExcerptReader):
     """Reads rows `ENC … eos ENC … eos` of at most `seq_length` tokens. A row's number seeds its draws."""
 
     order = SampledOrder
 
-    def __init__(self, corpus: Corpus, part: Part, config: Config, stream: Stream, shards: int = 1) -> None:
+    def __init__(self, corpus: Corpus, part: Subset, config: Config, stream: Stream, shards: int = 1) -> None:
         self.corpus, self.config, self.shards = corpus, config, shards
         self.text = JoinedText(corpus, part)
         self.size = max(-(-self.text.size // config.seq_length), shards) if self.text.size >= shards else 0
@@ -52,7 +54,7 @@ class GlmRows:
         cut = np.flatnonzero(~ends)
         size[cut] = self._trim(offset[cut], width - column[cut]) - 1
         lengths = np.bincount(row, 1 + size + ends, len(numbers)).astype(np.int32)
-        bounds = np.append(0, np.bincount(row, minlength=len(numbers)).cumsum())
+        bounds = boundaries(np.bincount(row, minlength=len(numbers)))
         return Excerpts(width, bounds, lengths, document, row * width + column + 1, offset, size, ends)
 
     def _pick_documents(self, numbers: np.ndarray) -> list[np.ndarray]:
@@ -102,26 +104,26 @@ class GlmRows:
         start[right] += self._distance(offset[right] + start[right] - 1, 1, width // 2 - at_head)
         return start
 
-    def _trim(self, offset: np.ndarray, room: np.ndarray) -> np.ndarray:
-        """Return how many tokens stay, ENC included, of documents that overflow their room."""
-        limit = room + 1 - np.maximum(room // 2, 2)
-        back = self._distance(offset + room - 2, -1, limit)
-        return np.where(back < limit, room - back, np.where(room // 2 > 1, room, 1))
+    def _trim(self, offset: np.ndarray, space: np.ndarray) -> np.ndarray:
+        """Return how many tokens stay, ENC included, of documents that exceed the `space` left in their row."""
+        limit = space + 1 - np.maximum(space // 2, 2)
+        back = self._distance(offset + space - 2, -1, limit)
+        return np.where(back < limit, space - back, np.where(space // 2 > 1, space, 1))
 
     def _distance(self, offset: np.ndarray, direction: int, limit: np.ndarray) -> np.ndarray:
         """Count the steps from each token to the nearest terminator in a direction, up to `limit`."""
         steps = limit.copy()
-        rows, seen, look = np.flatnonzero(limit * (len(self._is_end) > 1)), 0, _FIRST_LOOK
+        rows, seen, window = np.flatnonzero(limit * (len(self._is_end) > 1)), 0, _FIRST_WINDOW
         while len(rows):
             near = offset[rows] + direction * seen
-            tokens = self._stretches(near if direction > 0 else near + 1 - look, look)
+            tokens = self._stretches(near if direction > 0 else near + 1 - window, window)
             is_end = self._is_end.take(tokens, mode="clip")[:, ::direction]
             nearest = is_end.argmax(1)
             hit = is_end[:, 0] | (nearest > 0)
             steps[rows[hit]] = seen + nearest[hit]
-            seen += look
+            seen += window
             rows = rows[~hit & (limit[rows] > seen)]
-            look = min(2 * look, int(limit.max()) - seen)
+            window = min(2 * window, int(limit.max()) - seen)
         return np.minimum(steps, limit)
 
     def _stretches(self, offset: np.ndarray, width: int) -> np.ndarray:
@@ -143,8 +145,4 @@ class GlmRows:
             loss_mask = excerpts.copy(self.corpus.loss_mask).astype(bool, copy=False)
             loss_mask[closes] = True
         shape = len(excerpts.lengths), excerpts.width
-        return Rows(tokens.reshape(shape), excerpts.lengths.copy(), row_index(shape[0], 0), loss_mask.reshape(shape))
-
-    def origins(self, excerpts: Excerpts) -> list[list[Origin]]:
-        """Name the stretches of each row."""
-        return excerpts.origins(self.corpus)
+        return Rows(tokens.reshape(shape), excerpts.lengths.copy(), row_index(shape[0]), loss_mask.reshape(shape))

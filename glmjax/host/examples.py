@@ -1,16 +1,27 @@
 """What the loader needs of a set of fine-tuning examples."""
 
 import abc
+import hashlib
 import itertools
 from collections.abc import Iterable
 
 import numpy as np
 
+from glmjax.core.flat import boundaries
 from glmjax.core.rows import BaseRows
 
 
 class Examples(abc.ABC):
-    """Tokenized examples with random access. They can be pickled, for worker processes."""
+    """Tokenized examples with random access. They can be pickled, for worker processes.
+
+    `Ragged` holds examples in memory. Subclass this only for examples that are stored in another way.
+
+    >>> from glmjax import Rows
+    >>> from glmjax.host.ragged import Ragged
+    >>> examples = Ragged.from_rows(Rows.from_lists([[11, 12], [21]]))
+    >>> len(examples), examples.take(np.array([1, -1])).lengths.tolist()
+    (2, [1, 0])
+    """
 
     @property
     @abc.abstractmethod
@@ -42,4 +53,13 @@ class Examples(abc.ABC):
 
 def run_starts(origins: Iterable[object]) -> np.ndarray:
     """Return the `record_starts` of examples that came from these places."""
-    return np.cumsum([0, *(sum(1 for _ in run) for _, run in itertools.groupby(origins))])
+    return boundaries([sum(1 for _ in run) for _, run in itertools.groupby(origins)])
+
+
+def hash_arrays(kind: str, labelled: Iterable[tuple[str, np.ndarray]]) -> str:
+    """Return the `digest` of examples of some `kind` that consist of these arrays, each after its label."""
+    content = hashlib.sha256(kind.encode())
+    for label, values in labelled:
+        content.update(label.encode())
+        content.update(np.ascontiguousarray(values).data)
+    return content.hexdigest()

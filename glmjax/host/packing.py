@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, BaseConfig
 from glmjax.core.draws import Stream
+from glmjax.core.flat import pad, ranges
 from glmjax.core.packed import Packed
 from glmjax.core.recipe import recipe_of
-from glmjax.core.rows import BaseRows, pad
+from glmjax.core.rows import BaseRows
 from glmjax.host.examples import Examples
-from glmjax.host.planner import Plan
-from glmjax.host.ragged import Ragged, ranges
+from glmjax.host.planner import PackingPlan
+from glmjax.host.ragged import Ragged
 
 
 class PackedExamples:
@@ -44,11 +45,11 @@ class PackedExamples:
                     f"{source.origin(int(each.argmax()))} takes {each.max()} tokens, more than length={width}; "
                     "raise length, or cut the examples shorter"
                 )
-        self.plan = Plan.of(lengths, self.widths)
+        self.plan = PackingPlan.of(lengths, self.widths)
         self.fill = tuple(float(each.sum() / len(self) / most) for each, most in zip(lengths, self.widths, strict=True))
         self._slots = self.plan.columns
-        # Tokens that are stored but not laid out, such as a cut row's last target, need room too.
-        self._rooms = {
+        # Tokens that are stored but not laid out, such as a cut row's last target, need space too.
+        self._array_widths = {
             name: min(
                 width + self._slots * int((stored - each).max(initial=0))
                 for each, width in zip(lengths, self.widths, strict=True)
@@ -74,8 +75,8 @@ class PackedExamples:
         stored = {name: np.where(members < 0, 0, lengths[members]) for name, lengths in source.stored.items()}
         places = {name: ranges(source.starts[name][members].ravel(), each.ravel()) for name, each in stored.items()}
         tokens = {
-            name: pad(getattr(source.examples, name)[places[lengths]], stored[lengths].sum(1), self._rooms[lengths])
-            for name, lengths in source.examples.ragged_fields().items()
+            name: pad(getattr(source.examples, name)[places[field]], stored[field].sum(1), self._array_widths[field])
+            for name, field in source.examples.ragged_fields().items()
         }
         index = np.where(members < 0, -1, source.examples.index[members])
         examples = source.select(members, **tokens, index=index)
@@ -92,6 +93,11 @@ def pack(
         examples: Rows that `collate` takes with this config, or the result of the recipe's `load`.
         length: The width of the batch. For CPM-2, (encoder, decoder) or one number for both.
         rows: Add filler to make this many rows, so that new data compiles nothing new.
+
+    >>> from glmjax import Rows, causal
+    >>> rows = Rows.from_lists([[11, 12, 13], [21, 22, 23, 24], [31]])
+    >>> pack(causal.Config(eod_id=0), rows, 4).examples.tokens.tolist()
+    [[21, 22, 23, 24], [11, 12, 13, 31]]
     """
     packed = PackedExamples(config, examples, length)
     count = len(packed) if rows is None else checks.integer("rows", rows, 1)

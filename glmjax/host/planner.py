@@ -11,22 +11,23 @@ from typing import NamedTuple
 import numpy as np
 
 from glmjax.core.draws import Stream, below
-from glmjax.core.rows import pad
+from glmjax.core.flat import boundaries, pad
 
 _WELL_FILLED = 0.98
-_TRIES = 192
+_MAX_TRIES = 192
 """The most examples that one search for an exact fit looks at."""
-_SEARCH_ROOM = 6
-"""A row is filled greedily until its room is under this many of the longest example."""
+_GREEDY_MARGIN = 6
+"""A row is filled greedily until its free space would hold fewer than this many of the longest example."""
 
 
-def _closest_sum(room: int, sizes: list[int], left: dict[int, int], slack: int) -> list[int]:
-    """Choose from `left` examples of each of the sorted `sizes` to fill `room` but for `slack`, long ones first.
+def _closest_sum(space: int, sizes: list[int], left: dict[int, int], slack: int) -> list[int]:
+    """Choose sizes whose sum comes within `slack` of `space`, or else as near as was found. Long ones go first.
 
-    Bit `r` of `reach` says that some choice among the examples tried so far leaves a room of `r`.
+    `sizes` is sorted, and `left` says how many examples of each size remain. Bit `r` of `reach` says that
+    some choice among the examples tried so far leaves `r` tokens free.
     """
-    reach, tried, close = 1 << room, [], (2 << slack) - 1
-    for place in range(bisect_right(sizes, room) - 1, -1, -1):
+    reach, tried, close = 1 << space, [], (2 << slack) - 1
+    for place in range(bisect_right(sizes, space) - 1, -1, -1):
         size = sizes[place]
         for _ in range(left[size]):
             wider = reach | reach >> size
@@ -34,7 +35,7 @@ def _closest_sum(room: int, sizes: list[int], left: dict[int, int], slack: int) 
                 break
             tried.append((size, reach))
             reach = wider
-        if reach & close or len(tried) >= _TRIES:
+        if reach & close or len(tried) >= _MAX_TRIES:
             break
     rest, chosen = (reach & -reach).bit_length() - 1, []
     for size, before in reversed(tried):
@@ -48,14 +49,14 @@ def _patterns(left: dict[int, int], capacity: int, slack: int) -> tuple[list[lis
     """Return ways to fill a row, as lists of sizes, and how often to use each so that nothing is `left`."""
     sizes, patterns, repeats = sorted(left), [], []
     while sizes:
-        room = capacity
+        space = capacity
         pattern: list[int] = []
-        while sizes and sizes[0] <= room:
-            longest = sizes[bisect_right(sizes, room) - 1]
-            greedy = min(max(room // longest - _SEARCH_ROOM, not pattern), left[longest])
-            for size in [longest] * greedy or _closest_sum(room, sizes, left, slack):
+        while sizes and sizes[0] <= space:
+            longest = sizes[bisect_right(sizes, space) - 1]
+            greedy = min(max(space // longest - _GREEDY_MARGIN, not pattern), left[longest])
+            for size in [longest] * greedy or _closest_sum(space, sizes, left, slack):
                 pattern.append(size)
-                room -= size
+                space -= size
                 left[size] -= 1
                 if not left[size]:
                     del sizes[bisect_right(sizes, size) - 1]
@@ -93,9 +94,9 @@ def _units(lengths: Sequence[np.ndarray], capacities: Sequence[int]) -> tuple[np
     numbers = np.arange(len(lengths[0]))
     if len(lengths) == 1:
         return numbers[:, None], np.maximum(lengths[0], 1), capacities[0]
-    taken, room = np.array(lengths, np.int64), np.array(capacities)[:, None]
-    capacity = capacities[int(np.argmax(taken.sum(1) * room[::-1, 0]))]  # the fuller side's sizes stay exact
-    shares = -(-taken * capacity // room)
+    taken, limits = np.array(lengths, np.int64), np.array(capacities)[:, None]
+    capacity = capacities[int(np.argmax(taken.sum(1) * limits[::-1, 0]))]  # the fuller side's sizes stay exact
+    shares = -(-taken * capacity // limits)
     lean = shares[0] - shares[1]
     order = lean.argsort(kind="stable")
     couples = np.stack([order, order[::-1]], 1)[: min((lean < 0).sum(), (lean > 0).sum())]
@@ -106,11 +107,14 @@ def _units(lengths: Sequence[np.ndarray], capacities: Sequence[int]) -> tuple[np
     return units[:, : 2 if len(couples) else 1], np.maximum(sizes, 1), capacity
 
 
-class Plan(NamedTuple):
-    """Rows of slots, each for a unit of one size. Which unit that is can change with the epoch.
+class PackingPlan(NamedTuple):
+    """Which examples share each row.
+
+    A unit is an example or, for an encoder and a decoder, up to two examples that stay together. A row is a list
+    of slots, and each slot takes a unit of one size. Which unit of that size it takes can change with the epoch.
 
     Attributes:
-        order: The units, sorted by size. Each is an example's number or, with two capacities, up to two.
+        order: The numbers of each unit's examples, with the units sorted by size.
         bounds: Where each size begins in `order`, and the end.
         slots: The places in `order` that fill the rows, row after row.
         starts: Where each row begins in `slots`, and the end.
@@ -122,8 +126,8 @@ class Plan(NamedTuple):
     starts: np.ndarray
 
     @classmethod
-    def of(cls, lengths: Sequence[np.ndarray], capacities: Sequence[int]) -> "Plan":
-        """Plan rows in which each array of `lengths` sums to at most its capacity. Each example must fit."""
+    def of(cls, lengths: Sequence[np.ndarray], capacities: Sequence[int]) -> "PackingPlan":
+        """PackingPlan rows in which each array of `lengths` sums to at most its capacity. Each example must fit."""
         units, sizes, capacity = _units(lengths, capacities)
         counts = np.bincount(sizes)
         used = np.flatnonzero(counts)
@@ -134,9 +138,8 @@ class Plan(NamedTuple):
         narrow = np.min_scalar_type(capacity)  # NumPy sorts 16-bit values by radix
         slots = np.empty(len(sizes), np.int64)
         slots[np.array(wanted, narrow).argsort(kind="stable")] = np.arange(len(sizes))
-        row_counts = np.array([0, *map(len, patterns)]).repeat([1, *repeats])
-        bounds = np.concatenate([[0], counts[used].cumsum()])
-        return cls(units[sizes.astype(narrow).argsort(kind="stable")], bounds, slots, row_counts.cumsum())
+        starts = boundaries(np.repeat(np.array([*map(len, patterns)], np.int64), repeats))
+        return cls(units[sizes.astype(narrow).argsort(kind="stable")], boundaries(counts[used]), slots, starts)
 
     @property
     def rows(self) -> int:
@@ -144,19 +147,19 @@ class Plan(NamedTuple):
         return len(self.starts) - 1
 
     @property
-    def most(self) -> int:
+    def max_examples(self) -> int:
         """No row has more examples than this."""
         return int(np.diff(self.starts).max(initial=1)) * self.order.shape[1]
 
     @property
     def columns(self) -> int:
-        """Room for any row's examples: a power of two, so that few shapes compile."""
-        return 1 << max(self.most - 1, 4).bit_length()
+        """How many slots hold the examples of any row. It is a power of two, so that few shapes compile."""
+        return 1 << max(self.max_examples - 1, 4).bit_length()
 
     def members(self, rows: np.ndarray, width: int, stream: Stream | None = None) -> np.ndarray:
         """Return [len(rows), width]: the numbers of each row's examples, then -1. Row -1 is empty.
 
-        A `stream`, one for all rows or one for each, turns the units of each size round their
+        A `stream`, one for all rows or one for each, rotates the units of each size through their
         slots. Under any one stream the rows hold every example once.
         """
         counts = np.where(rows < 0, 0, self.starts[rows + 1] - self.starts[rows])

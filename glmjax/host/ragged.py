@@ -1,8 +1,6 @@
 """Tokenized examples in memory, without padding: the `Examples` that every fine-tuning recipe loads."""
 
-import dataclasses
 import functools
-import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Generic, TypeVar
 
@@ -10,20 +8,11 @@ import jax
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from glmjax.core.rows import BaseRows
-from glmjax.host.examples import Examples, run_starts
+from glmjax.core.flat import exclusive_sum, ranges
+from glmjax.core.rows import BaseRows, row_index
+from glmjax.host.examples import Examples, hash_arrays, run_starts
 
 RowsType = TypeVar("RowsType", bound=BaseRows)
-
-
-def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Return `arange(start, start + length)` for each start and length, end to end."""
-    ends = lengths.cumsum(dtype=np.int64)
-    return np.arange(ends[-1] if len(ends) else 0) + (starts - ends + lengths).repeat(lengths)
-
-
-def _starts(lengths: np.ndarray) -> np.ndarray:
-    return lengths.cumsum(dtype=np.int64) - lengths
 
 
 class Ragged(Examples, Generic[RowsType]):
@@ -40,6 +29,12 @@ class Ragged(Examples, Generic[RowsType]):
         examples: `flat` after the cuts. Its fields of lengths are those before the cuts.
         stored: By field of lengths, how many tokens of each example are kept.
         widths: By field of lengths, the width of the arrays that `take` returns.
+
+    >>> from glmjax import Pairs
+    >>> pairs = Pairs.from_lists([[11, 12, 13], [14]], [[21], [22]])
+    >>> examples = Ragged.from_rows(pairs, {"prompt_lengths": 2}, origins=["a.txt, line 1", "a.txt, line 2"])
+    >>> examples.take(np.array([0])).prompts.tolist(), examples.origin(1)
+    ([[11, 12]], 'a.txt, line 2')
     """
 
     def __init__(self, flat: RowsType, limits: Mapping[str, int] | None = None, origins: Sequence[str] | None = None):
@@ -47,8 +42,8 @@ class Ragged(Examples, Generic[RowsType]):
         whole = {name: getattr(flat, name) for name in self._fields.values()}
         self.stored = {name: lengths.clip(0, (limits or {}).get(name)) for name, lengths in whole.items()}
         self.widths = {name: int(stored.max(initial=1)) for name, stored in self.stored.items()}
-        self.starts = {name: _starts(stored) for name, stored in self.stored.items()}
-        self.examples = dataclasses.replace(flat, **{name: self._cut(flat, name) for name in self._fields})
+        self.starts = {name: exclusive_sum(stored) for name, stored in self.stored.items()}
+        self.examples = flat.replace(**{name: self._cut(flat, name) for name in self._fields})
 
     def _cut(self, flat: RowsType, name: str) -> np.ndarray:
         values, lengths_name = getattr(flat, name), self._fields[name]
@@ -56,7 +51,7 @@ class Ragged(Examples, Generic[RowsType]):
         if (stored < lengths).any():
             tails = getattr(flat, flat.TAILS[name]) if name in flat.TAILS else None
             tails = np.minimum(0 if tails is None else tails, stored)
-            starts = _starts(lengths)
+            starts = exclusive_sum(lengths)
             pieces = np.stack([starts, starts + lengths - tails], 1), np.stack([stored - tails, tails], 1)
             values = values[ranges(*map(np.ravel, pieces))]
         return np.pad(values, (0, self.widths[lengths_name]))  # so that the last example has a full window
@@ -67,35 +62,35 @@ class Ragged(Examples, Generic[RowsType]):
     ) -> "Ragged[RowsType]":
         """Hold several flat `parts` as one set of examples, numbered from 0."""
         flat = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
-        return cls(dataclasses.replace(flat, index=np.arange(len(flat.index), dtype=np.int32)), limits, origins)
+        return cls(flat.replace(index=row_index(len(flat.index))), limits, origins)
 
     @classmethod
-    def from_rows(cls, rows: RowsType, limits: Mapping[str, int] | None = None) -> "Ragged[RowsType]":
+    def from_rows(
+        cls, rows: RowsType, limits: Mapping[str, int] | None = None, origins: Sequence[str] | None = None
+    ) -> "Ragged[RowsType]":
         """Hold padded rows, such as the result of `Pairs.from_lists`. Filler rows are left out."""
+        if origins is not None and len(origins) != len(rows):
+            raise ValueError(f"origins must have one entry for each of the {len(rows)} rows, got {len(origins)}")
         rows = jax.tree.map(np.asarray, rows)
-        rows = rows[np.flatnonzero(rows.is_example())]
-        flat, lost = {}, {}
+        real = np.flatnonzero(rows.is_example())
+        rows, flat, uncut = rows[real], {}, {}
         for name, lengths_name in rows.ragged_fields().items():
             values, lengths = getattr(rows, name), getattr(rows, lengths_name)
             flat[lengths_name] = lengths.clip(0, values.shape[1])
             flat[name] = values[np.arange(values.shape[1]) < lengths[:, None]]
-            lost[lengths_name] = lengths
-        ragged = cls(dataclasses.replace(rows, **flat), limits)
-        ragged.examples = dataclasses.replace(ragged.examples, **lost)  # a loader's rows come already cut
+            uncut[lengths_name] = lengths
+        ragged = cls(rows.replace(**flat), limits, origins and [origins[row] for row in real.tolist()])
+        ragged.examples = ragged.examples.replace(**uncut)  # a loader's rows come already cut
         return ragged
 
     @functools.cached_property
     def digest(self) -> str:
-        """A hash of the content."""
-        content = hashlib.sha256(type(self.examples).__name__.encode())
-        for path, leaf in jax.tree.leaves_with_path(self.examples):
-            content.update(f"{jax.tree_util.keystr(path)}{leaf.dtype.str}{leaf.shape}".encode())
-            content.update(np.ascontiguousarray(leaf).data)
-        return content.hexdigest()
+        leaves = jax.tree.leaves_with_path(self.examples)
+        labelled = ((f"{jax.tree_util.keystr(path)}{leaf.dtype.str}{leaf.shape}", leaf) for path, leaf in leaves)
+        return hash_arrays(type(self.examples).__name__, labelled)
 
     @functools.cached_property
     def record_starts(self) -> np.ndarray | None:
-        """Where the examples of each record begin, and the end; None if their records are unknown."""
         return None if self._origins is None else run_starts(self._origins)
 
     def __len__(self) -> int:
@@ -113,7 +108,7 @@ class Ragged(Examples, Generic[RowsType]):
                 )
 
     def select(self, numbers: np.ndarray, **fields: np.ndarray) -> RowsType:
-        """Return what the examples have besides tokens, with `fields` replaced. Number -1 gives filler."""
+        """Pick these examples from each field but those of tokens, which `fields` gives. Number -1 is filler."""
         filler = numbers < 0
 
         def pick(leaf: np.ndarray) -> np.ndarray:
@@ -124,7 +119,6 @@ class Ragged(Examples, Generic[RowsType]):
         return self.examples.map_examples(pick, **fields).with_filler(filler)
 
     def take(self, numbers: np.ndarray) -> RowsType:
-        """Return these examples as rows for `collate`. Number -1 gives a filler row."""
         numbers = np.asarray(numbers)
         tokens = {
             name: sliding_window_view(getattr(self.examples, name), self.widths[lengths])[self.starts[lengths][numbers]]
@@ -133,5 +127,4 @@ class Ragged(Examples, Generic[RowsType]):
         return self.select(numbers, **tokens, index=np.arange(len(numbers), dtype=np.int32))
 
     def origin(self, number: int) -> str:
-        """Say where an example came from."""
         return f"example {number}" if self._origins is None else self._origins[number]

@@ -6,7 +6,7 @@ from glmjax.core.rows import row_index
 from glmjax.host.corpus import Corpus
 from glmjax.host.loader.excerpts import Excerpts, JoinedText
 from glmjax.host.loader.joined import EvenCuts
-from glmjax.host.loader.split import Part
+from glmjax.host.loader.split import Subset
 from glmjax.xl.config import Config
 from glmjax.xl.rows import XLRows
 
@@ -14,7 +14,7 @@ from glmjax.xl.rows import XLRows
 class XLReader(EvenCuts):
     """Reads Transformer-XL rows: `seq_length` tokens and the next, with nothing between documents."""
 
-    def __init__(self, corpus: Corpus, part: Part, config: Config) -> None:
+    def __init__(self, corpus: Corpus, part: Subset, config: Config) -> None:
         text, length = JoinedText(corpus, part), config.seq_length
         # GLM counts one more row than there are full ones, even if it is empty. The lanes' starts depend on that.
         super().__init__(text, length + 1, length, text.size and text.size // length + 1)
@@ -31,5 +31,5 @@ class XLReader(EvenCuts):
         history[real] = np.minimum(excerpts.offset[first] - self.text.starts[excerpts.document[first]], 2**31 - 1)
         shape, lengths = (count, self.width), np.minimum(excerpts.lengths, self.stride)
         return XLRows(
-            tokens.reshape(shape), lengths, row_index(count, 0), loss_mask.reshape(shape), ends.reshape(shape), history
+            tokens.reshape(shape), lengths, row_index(count), loss_mask.reshape(shape), ends.reshape(shape), history
         )

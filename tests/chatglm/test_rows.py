@@ -155,7 +155,7 @@ def test_the_offset_moves_every_id():
         (lambda: Pairs.from_lists([[1], [2]], [[1]]), "2 prompts and 1 answers"),
         (lambda: Pairs.from_lists([[1], [-100]], [[1], [1]]), "row 1 has -100"),
         (lambda: Pairs.from_lists(["text"], [[1]]), "prompt_ids must be a list of rows"),
-        (lambda: Pairs.from_lists([[1]], [[1, 2, 3]], 2), "answer 0 has 3 tokens, more than length=2"),
+        (lambda: Pairs.from_lists([[1]], [[1, 2, 3]], 2), "row 0 has 3 tokens, more than length=2; cut the answers"),
         (lambda: chatglm.Conversations.from_lists([[[1, 2, 3]]]), r"list of \(ids, learn\)"),
     ],
 )

@@ -37,7 +37,7 @@ def test_corpus_rows():
     for case in cases("glm/steps", "corpus_rows"):
         corpus, ids = corpus_of(case["documents"]), SpecialIds(**case["ids"])
         config = glm.Config(special_ids=ids, sentence_ends=case["sentence_end"], **case["options"])
-        reader = Replayed(corpus, split.Part.whole(len(corpus)), config, Stream.from_seed(0))
+        reader = Replayed(corpus, split.Subset.whole(len(corpus)), config, Stream.from_seed(0))
         reader.table = np.zeros((FIRST_PICK + config.seq_length, len(case["expected"])), np.uint64)
         for row, expected in enumerate(case["expected"]):
             picks = expected["draws"]
@@ -65,7 +65,7 @@ def test_split():
 def test_split_documents():
     for case in cases("glm/config", "split_documents"):
         count, expected = case["count"], case["expected"]
-        parts = [split.Part.of(count, tuple(case["fractions"]), name) for name in split.PARTS]
+        parts = [split.Subset.of(count, tuple(case["fractions"]), name) for name in split.PARTS]
         members = [part[np.arange(len(part))].tolist() if len(part) else [] for part in parts]
         assert sorted(members[0] + members[1] + members[2]) == list(range(count)), case["id"]
         if not case["faulty"]:

@@ -49,7 +49,7 @@ def slow_row(texts, config, draws):
 @given(DOCUMENTS, st.sampled_from([3, 4, 5, 16, 33, 200]), st.booleans(), st.sampled_from([0, 0.5, 1]))
 def test_glm_rows_equal_a_plain_loop(texts, width, one, stay):
     config = GLM.replace(seq_length=width, short_seq_prob=0, sample_one_document=one, non_sentence_start=stay)
-    reader = GlmRows(glmjax.Corpus.from_lists(texts), split.Part.whole(len(texts)), config, Stream.from_seed(1))
+    reader = GlmRows(glmjax.Corpus.from_lists(texts), split.Subset.whole(len(texts)), config, Stream.from_seed(1))
     numbers = np.arange(24) + 2**40
     rows = reader.read(reader.plan(numbers))
     for row, draws in enumerate(reader.draws(numbers, slice(None)).T.tolist()):
@@ -62,7 +62,7 @@ def test_documents_are_picked_by_length_within_their_part():
     source, seen = corpus(), []
     loader = glmjax.Loader(source, GLM.replace(sample_one_document=True), 6000, split="6,3,1")
     for name in split.PARTS:
-        part = split.Part.of(len(source), (0.6, 0.3, 0.1), name)
+        part = split.Subset.of(len(source), (0.6, 0.3, 0.1), name)
         members = [number for number in part[np.arange(len(part))] if len(source[number])]
         picks = [row[0].document for row in loader.replace(part=name, epochs=999).origins(0)]
         counts, sizes = np.bincount(picks, minlength=len(source))[members], np.diff(source.starts)[members]
@@ -90,7 +90,7 @@ def test_scatter_reads_one_stretch_of_the_corpus_a_rank():
 
 @given(DOCUMENTS, st.sampled_from([1, 7, 64]), st.sampled_from(["1", "2,1"]))
 def test_causal_rows_hold_every_target_once(texts, width, text_split):
-    part = split.Part.of(len(texts), split.fractions(text_split), "train")
+    part = split.Subset.of(len(texts), split.fractions(text_split), "train")
     stream = [id_ for number in part[np.arange(len(part))] for id_ in (*texts[number], 9)]
     if len(stream) < 2:
         return

@@ -82,7 +82,7 @@ def test_shuffled_tail_is_numpys(count, share):
 @given(st.integers(1, 5000), st.sampled_from(["949,50,1", "8/1/1", "0.9", "1", "1,0,1", "0,1", "1,1,1", " 98, 2 "]))
 def test_splits_are_partitions(count, text):
     shares = split.fractions(text)
-    parts = [split.Part.of(count, shares, name) for name in split.PARTS]
+    parts = [split.Subset.of(count, shares, name) for name in split.PARTS]
     assert sorted(np.concatenate([part[np.arange(len(part))] for part in parts if len(part)])) == list(range(count))
     assert all(share or not len(part) for share, part in zip(shares, parts, strict=True))
     assert len(parts[np.argmax(shares)])

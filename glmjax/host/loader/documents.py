@@ -6,7 +6,7 @@ from glmjax.core.draws import Stream
 from glmjax.host.corpus import Corpus
 from glmjax.host.loader.joined import JoinedRows
 from glmjax.host.loader.packed import PackedDocuments
-from glmjax.host.loader.split import Part
+from glmjax.host.loader.split import Subset
 
 
 class Documents(NamedTuple):
@@ -16,10 +16,16 @@ class Documents(NamedTuple):
         part: Which of the corpus's documents belong to this part of the split.
         stream: The draws of this source.
         shards: As in `LoaderSettings`.
+
+    >>> import numpy as np
+    >>> corpus = Corpus.from_lists([[11, 12], [21, 22, 23, 24]])
+    >>> reader = Documents(corpus, Subset.whole(2), Stream.from_seed(0), 1).joined(4, end_id=9)
+    >>> reader.read(reader.plan(np.arange(2))).tokens.tolist()
+    [[11, 12, 9, 21], [22, 23, 24, 9]]
     """
 
     corpus: Corpus
-    part: Part
+    part: Subset
     stream: Stream
     shards: int
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmjax.core.flat import boundaries
 from glmjax.host.corpus import Corpus
 from glmjax.host.examples import Examples
-from glmjax.host.loader.split import Part
+from glmjax.host.loader.split import Subset
 
 
 class Origin(NamedTuple):
@@ -38,17 +39,17 @@ def example_origins(examples: Examples, numbers: list[int]) -> list[Origin]:
 
 
 class JoinedText:
-    """The documents of a part of a corpus, laid end to end with `gap` places after each.
+    """The documents of a part of a corpus, laid end to end with `gap` places for markers after each.
 
     Attributes:
-        size: How many places there are.
+        size: How many places there are: tokens and gaps together.
     """
 
-    def __init__(self, corpus: Corpus, part: Part, gap: int = 0) -> None:
+    def __init__(self, corpus: Corpus, part: Subset, gap: int = 0) -> None:
         self.corpus, self.part, self.gap = corpus, part, gap
         self.tokens, self.starts = corpus.tokens, corpus.starts
         stored = self._stored(part.first)
-        self._before = np.append(0, np.cumsum(self._stored(part.stop) - stored))
+        self._before = boundaries(self._stored(part.stop) - stored)
         self._skipped = stored - self._before[:-1]
         self.size = int(self._before[-1])
 
@@ -140,3 +141,13 @@ class Excerpts:
         """Return the flattened rows as bools that are true within each row's length."""
         ramp = np.arange(2 * self.width) < self.width
         return windows(ramp, self.width)[self.width - self.lengths].view(bool)
+
+
+class ExcerptReader:
+    """Base of the readers whose plan is `Excerpts` of a corpus."""
+
+    corpus: Corpus
+
+    def origins(self, excerpts: Excerpts) -> list[list[Origin]]:
+        """Name the stretches of each row."""
+        return excerpts.origins(self.corpus)

@@ -2,15 +2,16 @@
 
 import numpy as np
 
+from glmjax.core.flat import boundaries, exclusive_sum
 from glmjax.core.rows import Rows, row_index
 from glmjax.host.corpus import Corpus
-from glmjax.host.loader.excerpts import Excerpts, JoinedText, Origin
+from glmjax.host.loader.excerpts import ExcerptReader, Excerpts, JoinedText
 from glmjax.host.loader.order import Order
-from glmjax.host.loader.split import Part
+from glmjax.host.loader.split import Subset
 
 
-class EvenCuts:
-    """Row n holds the `width` places of a text from `n * stride` on."""
+class EvenCuts(ExcerptReader):
+    """Plans `size` rows of a joined text. Row n holds `width` places, starting at place `n * stride`."""
 
     order = Order
 
@@ -24,21 +25,17 @@ class EvenCuts:
         edges = np.minimum(np.stack([start, start + np.maximum(lengths - 1, 0)]), text.size - 1)
         _, (first, last), (skip, _) = text.find(edges)
         counts = (last + 1 - first) * (lengths > 0)
-        bounds, row = np.append(0, counts.cumsum()), np.arange(len(numbers)).repeat(counts)
+        bounds, row = boundaries(counts), np.arange(len(numbers)).repeat(counts)
         nth = np.arange(len(row)) - bounds[row]
         document = text.part[first[row] + nth]
         offset = text.starts[document] + skip[row] * (nth == 0)
         rest = text.starts[document + 1] - offset + text.gap
-        column = rest.cumsum() - rest
+        column = exclusive_sum(rest)
         column -= column[bounds[row]]
-        room = lengths[row] - column
-        size, ends = np.minimum(rest - text.gap, room), (rest > 0) & (rest <= room)
+        space = lengths[row] - column
+        size, ends = np.minimum(rest - text.gap, space), (rest > 0) & (rest <= space)
         at = row * self.width + column
         return Excerpts(self.width, bounds, lengths.astype(np.int32), document, at, offset, size, ends)
-
-    def origins(self, excerpts: Excerpts) -> list[list[Origin]]:
-        """Name the stretches of each row."""
-        return excerpts.origins(self.corpus)
 
 
 def closed_documents(corpus: Corpus, excerpts: Excerpts, end_id: int, stored: int = 0) -> Rows:
@@ -50,7 +47,7 @@ def closed_documents(corpus: Corpus, excerpts: Excerpts, end_id: int, stored: in
     if corpus.loss_mask is not None:
         loss_mask = excerpts.copy(corpus.loss_mask).view(bool).reshape(shape)
         loss_mask.flat[closes] = True
-    return Rows(tokens.reshape(shape), excerpts.lengths.copy(), row_index(shape[0], 0), loss_mask)
+    return Rows(tokens.reshape(shape), excerpts.lengths.copy(), row_index(shape[0]), loss_mask)
 
 
 class JoinedRows(EvenCuts):
@@ -59,7 +56,7 @@ class JoinedRows(EvenCuts):
     Consecutive rows share `overlap` ids: one, if a row's last id is only a label.
     """
 
-    def __init__(self, corpus: Corpus, part: Part, end_id: int, width: int, overlap: int = 0) -> None:
+    def __init__(self, corpus: Corpus, part: Subset, end_id: int, width: int, overlap: int = 0) -> None:
         text, stride = JoinedText(corpus, part, gap=0 if corpus.closed_by(end_id) else 1), width - overlap
         super().__init__(text, width, stride, -(-max(text.size - overlap, 0) // stride))
         self.end_id = end_id

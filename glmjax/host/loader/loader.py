@@ -1,9 +1,8 @@
 """`Loader`: a random-access sequence of the rows and keys that `collate` takes."""
 
-import dataclasses
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +12,12 @@ from glmjax.core import checks
 from glmjax.core.config import BaseConfig
 from glmjax.core.recipe import recipe_of
 from glmjax.core.rows import BaseRows
-from glmjax.host.loader import ranks, sharded, state
+from glmjax.host.loader import ranks, state
+from glmjax.host.loader.batches import SourcePlan
 from glmjax.host.loader.excerpts import Origin
-from glmjax.host.loader.feed import Planned
-from glmjax.host.loader.mixture import Mixture, Source, interleave, quotas
+from glmjax.host.loader.mixture import DataSource, Mixture, interleave, quotas
 from glmjax.host.loader.order import step_keys
-from glmjax.host.loader.reading import Reading, choose_part
+from glmjax.host.loader.pipeline import Pipeline, choose_part
 
 MAX_ROWS = 2**62
 """How many rows a run without end has."""
@@ -26,9 +25,9 @@ MAX_BATCH = 2**24
 _ROWS_AHEAD, _STEPS_AHEAD = 8192, 128
 
 
-class _Step(NamedTuple):
-    feed: int
-    batch: list[Planned]
+class _StepPlan(NamedTuple):
+    pipeline: Pipeline
+    batch: list[SourcePlan]
     first_row: int
     key: np.ndarray
 
@@ -54,11 +53,18 @@ class Loader:
         valid_data, test_data: A source that takes the place of that part of the split.
         pack: Packs examples or a causal run's documents into rows of this length; for CPM-2, also (encoder, decoder).
         tasks: For GLM's `multi_task_ratio`, a pair of the tasks' source and their config. See `config_at`.
+
+    >>> from glmjax import Corpus, causal
+    >>> corpus = Corpus.from_lists([[11, 12, 13], [21, 22]])
+    >>> loader = Loader(corpus, causal.Config(eod_id=9, seq_length=3), batch_size=2, order="sequential")
+    >>> rows, key = loader[0]
+    >>> rows.tokens.tolist()
+    [[11, 12, 13, 9], [9, 21, 22, 9]]
     """
 
     def __init__(
         self,
-        source: Source | Mixture,
+        source: DataSource | Mixture,
         config: BaseConfig,
         batch_size: int,
         *,
@@ -72,12 +78,12 @@ class Loader:
         steps: int | None = None,
         part: str = "train",
         split: str | None = None,
-        valid_data: Source | Mixture | None = None,
-        test_data: Source | Mixture | None = None,
+        valid_data: DataSource | Mixture | None = None,
+        test_data: DataSource | Mixture | None = None,
         pack: int | tuple[int, int] | None = None,
-        tasks: tuple[Source | Mixture, BaseConfig] | None = None,
+        tasks: tuple[DataSource | Mixture, BaseConfig] | None = None,
     ) -> None:
-        given: dict[str, Any] = {name: value for name, value in locals().items() if name != "self"}
+        given = {name: value for name, value in locals().items() if name != "self"}
         self.source, self.config = source, config
         self.batch_size = checks.integer("batch_size", batch_size, 1, MAX_BATCH)
         self.seed = checks.integer("seed", seed, high=2**64 - 1)
@@ -88,35 +94,35 @@ class Loader:
         recipe = recipe_of(config)
         shares = recipe.loader_settings().split if split is None else split
         data, fractions = choose_part(source, part, shares, {"valid": valid_data, "test": test_data})
-        reading = Reading(data, fractions, recipe, self.batch_size, self.seed, part, pack)
-        self._readings = [reading.in_order(order, epochs, steps)]
+        pipeline = Pipeline(data, fractions, recipe, self.batch_size, self.seed, "source", part, pack)
+        self._pipelines = [pipeline.with_order(order, epochs, steps)]
         self.local_size = ranks.local_size(self.batch_size, self.world_size, self.accumulation, config.rows_per_group)
-        self._feeds = [self._readings[0].feed("source")]
-        self._ratio = self._add_tasks(tasks)
-        most = self._feeds[0].steps or MAX_ROWS // self.batch_size
+        most = self._pipelines[0].batches.steps or MAX_ROWS // self.batch_size
+        self._task_share = self._add_tasks(tasks)
         self.steps = min(
             most, MAX_ROWS // self.batch_size if steps is None else checks.integer("steps", steps, 0, 2**63)
         )
-        self._ahead: dict[int, _Step] = {}
+        self._ahead: dict[int, _StepPlan] = {}
         self._recent = (-1, 0)
 
-    def _add_tasks(self, tasks: tuple[Source | Mixture, BaseConfig] | None) -> float:
-        """Open the feed of the multi-task steps, and return the share of the steps that it gets."""
-        reading, ratio = self._readings[0], recipe_of(self.config).loader_settings().task_share
+    def _add_tasks(self, tasks: tuple[DataSource | Mixture, BaseConfig] | None) -> float:
+        """Add the pipeline of the multi-task steps, and return the share of the steps that it gets."""
+        main, ratio = self._pipelines[0], recipe_of(self.config).loader_settings().task_share
         if tasks is not None and not (isinstance(tasks, tuple | list) and len(tasks) == 2):
             raise TypeError(f"tasks must be a pair of the tasks' source and their config, got {tasks!r:.80}")
         if tasks is not None and not ratio:
             raise ValueError("tasks= needs a GLM config with a multi_task_ratio above 0")
-        if not ratio or reading.part in ("valid", "test"):
+        if not ratio or main.part in ("valid", "test"):
             return 0.0
         if tasks is None:
             raise ValueError(f"multi_task_ratio={ratio} needs tasks=(source, config); give them, or set it to 0")
-        if reading.epochs is not None:
+        if main.epochs is not None:
             raise ValueError("a run with tasks has no epoch, since they repeat at their own pace; give steps=")
         recipe = recipe_of(tasks[1])
         data, fractions = choose_part(tasks[0], "train", recipe.loader_settings().split, {"valid": None, "test": None})
-        self._readings.append(Reading(data, fractions, recipe, self.batch_size, self.seed, order=reading.order))
-        self._feeds.append(self._readings[1].feed("task"))
+        pipeline = Pipeline(data, fractions, recipe, self.batch_size, self.seed, "task", order=main.order)
+        _ = pipeline.batches  # opens the sources, so that a bad one is refused now
+        self._pipelines.append(pipeline)
         return ratio
 
     def __len__(self) -> int:
@@ -125,9 +131,9 @@ class Loader:
     def __getitem__(self, step: int) -> tuple[BaseRows, np.ndarray]:
         """Return this rank's rows of a step, and the step's key as uint32[2]."""
         planned = self._step(step)
-        rows = self._feeds[planned.feed].read(planned.batch)
+        rows = planned.pipeline.batches.read(planned.batch)
         index = np.arange(planned.first_row, planned.first_row + self.local_size, dtype=np.int32)
-        return dataclasses.replace(rows, index=index), planned.key.copy()
+        return rows.replace(index=index), planned.key.copy()
 
     def __iter__(self) -> Iterator[tuple[BaseRows, np.ndarray]]:
         return map(self.__getitem__, range(len(self)))
@@ -143,7 +149,7 @@ class Loader:
         """Whether the run has no end. Its length is then only the limit of the arithmetic."""
         return self.steps == MAX_ROWS // self.batch_size
 
-    def replace(self, **options: Any) -> "Loader":
+    def replace(self, **options: object) -> "Loader":
         """Return a loader with some arguments changed, as in `loader.replace(part="valid")`."""
         for name in options:
             checks.choice("argument", name, self._given)
@@ -154,21 +160,21 @@ class Loader:
 
     def config_at(self, step: int) -> BaseConfig:
         """Return the config to collate a step with: the tasks' on a multi-task step, otherwise `config`."""
-        if not self._ratio:
+        if not self._task_share:
             return self.config
-        return self._readings[self._step(step).feed].recipe.config
+        return self._step(step).pipeline.recipe.config
 
     def origins(self, step: int) -> list[list[Origin]]:
         """Say for each of this rank's rows which documents or examples it holds. Filler holds none."""
         planned = self._step(step)
-        return self._feeds[planned.feed].origins(planned.batch)
+        return planned.pipeline.batches.origins(planned.batch)
 
-    def state(self, step: int) -> dict[str, Any]:
+    def state(self, step: int) -> dict[str, object]:
         """Return a small JSON value to save with a checkpoint, from which `loader[step]` comes next."""
         whole, micro = divmod(checks.integer("step", step, high=len(self)), self.accumulation)
         return state.save(self._run, whole, micro * self.local_size * self.world_size)
 
-    def resume(self, saved: dict[str, Any]) -> int:
+    def resume(self, saved: Mapping[str, object]) -> int:
         """Return the step to go on from. Refuse, saying what changed, if the batches would be different."""
         whole, row = state.load(self._run, saved, {"config": self.config.defaults()})
         micro, rest = divmod(row, self.local_size * self.world_size)
@@ -181,15 +187,15 @@ class Loader:
 
     def to_global(self, rows: BaseRows, sharding: Sharding) -> BaseRows:
         """Make this process's rows its part of global JAX arrays, sharded by row. Starts a JAX back end."""
-        return sharded.to_global(rows, sharding, self.local_size * self.world_size)
+        return ranks.to_global(rows, sharding, self.local_size * self.world_size)
 
     @functools.cached_property
-    def _run(self) -> dict[str, Any]:
-        main, *tasks = map(Reading.describe, self._readings, self._feeds)
+    def _run(self) -> dict[str, object]:
+        main, *tasks = map(Pipeline.describe, self._pipelines)
         blank_seed = None if self.blank_seed == self.seed else self.blank_seed
         return main | {"blank_seed": blank_seed, "tasks": tasks[0] if tasks else None}
 
-    def _step(self, step: int) -> _Step:
+    def _step(self, step: int) -> _StepPlan:
         """Return a step's plan. Once steps come at an even stride, plan the next ones in the same calls.
 
         NumPy's cost for each call would otherwise outweigh the work. A plan is the same however it
@@ -209,15 +215,15 @@ class Loader:
         self._ahead = ahead = self._plan(range(step, len(self), stride)[:count])
         return ahead[step]
 
-    def _plan(self, wanted: range) -> dict[int, _Step]:
+    def _plan(self, wanted: range) -> dict[int, _StepPlan]:
         steps, micro = np.divmod(np.array(wanted), self.accumulation)
         first_rows = (micro * self.world_size + self.rank) * self.local_size
         keys = step_keys(self.blank_seed, steps)
-        feeds, steps = interleave(steps, quotas([1 - self._ratio, self._ratio]) if self._ratio else [1])
+        chosen, steps = interleave(steps, quotas([1 - self._task_share, self._task_share]) if self._task_share else [1])
         planned = {}
-        for number, feed in enumerate(self._feeds):
-            own = np.flatnonzero(feeds == number)
-            batches = feed.plan(steps[own], first_rows[own, None] + np.arange(self.local_size))
+        for number, pipeline in enumerate(self._pipelines):
+            own = np.flatnonzero(chosen == number)
+            batches = pipeline.batches.plan(steps[own], first_rows[own, None] + np.arange(self.local_size))
             for k, batch in zip(own.tolist(), batches, strict=True):
-                planned[wanted[k]] = _Step(number, batch, int(first_rows[k]), keys[k])
+                planned[wanted[k]] = _StepPlan(pipeline, batch, int(first_rows[k]), keys[k])
         return planned

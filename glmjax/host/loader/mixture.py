@@ -3,11 +3,11 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from glmjax.core import checks
+from glmjax.core.flat import boundaries
 from glmjax.core.rows import BaseRows
 from glmjax.host.corpus import Corpus
 from glmjax.host.examples import Examples
@@ -19,11 +19,10 @@ MAX_SOURCES = 4096
 PERIOD = 2**31
 """The quotas of a mixture total about this at most, so that their products fit 64 bits."""
 
+DataSource = Corpus | Examples | BaseRows
 
-Source = Corpus | Examples | BaseRows
 
-
-def _source(source: Source) -> Corpus | Examples:
+def _source(source: DataSource) -> Corpus | Examples:
     if isinstance(source, BaseRows) and source.RAGGED:
         return Ragged.from_rows(source)
     if not isinstance(source, Corpus | Examples):
@@ -32,7 +31,7 @@ def _source(source: Source) -> Corpus | Examples:
     return source
 
 
-def check_one_tokenizer(sources: Mapping[str, "Source | Mixture | None"]) -> None:
+def check_one_tokenizer(sources: Mapping[str, "DataSource | Mixture | None"]) -> None:
     """Refuse corpora in which one id would mean different text. Those whose tokenizer is unknown pass."""
     made = {
         corpus.tokenizer_digest: f"{corpus.path or name}"
@@ -58,11 +57,15 @@ class Mixture:
         temperature: Weigh each source by `min(size, max_limit) ** temperature`. GLM uses 0.8. The
             size is the number of rows in an epoch.
         max_limit: By default 200,000 for examples, as in GLM, and no limit for corpora.
+
+    >>> web, books = Corpus.from_lists([[11, 12, 13]]), Corpus.from_lists([[21, 22]])
+    >>> Mixture({"web": web, "books": books}, weights=[3, 1]).shares([100, 100]).tolist()
+    [0.75, 0.25]
     """
 
     def __init__(
         self,
-        sources: Sequence[Source] | Mapping[str, Source],
+        sources: Sequence[DataSource] | Mapping[str, DataSource],
         weights: Sequence[float] | Mapping[str, float] | None = None,
         *,
         temperature: float | None = None,
@@ -71,7 +74,7 @@ class Mixture:
         if not isinstance(sources, list | tuple | Mapping):
             raise TypeError(f"sources must be a list or a dict of corpora or examples, got {sources!r:.80}")
         checks.integer("the number of sources", len(sources), 1, MAX_SOURCES)
-        named: Mapping[Any, Source] = sources if isinstance(sources, Mapping) else dict(enumerate(sources))
+        named = sources if isinstance(sources, Mapping) else dict(enumerate(sources))
         self.names, self.sources = tuple(map(str, named)), tuple(map(_source, named.values()))
         if len({isinstance(source, Corpus) for source in self.sources}) > 1:
             raise ValueError("a Mixture holds corpora or examples, not both; to add tasks to GLM, use tasks=")
@@ -83,7 +86,8 @@ class Mixture:
         if isinstance(weights, Mapping):
             if set(weights) != set(named):
                 raise ValueError(f"weights has the keys {list(weights)}, but the sources are {list(named)}")
-            weights = [weights[name] for name in named]
+            by_key: dict[object, float] = dict(weights.items())
+            weights = [by_key[name] for name in named]
         self.weights = None if weights is None else [checks.number("each weight", w, high=math.inf) for w in weights]
         if self.weights is not None and (len(self.weights) != len(named) or not any(self.weights)):
             raise ValueError(f"weights must have one number for each of {len(named)} sources, not all 0; got {weights}")
@@ -110,12 +114,12 @@ def quotas(shares: Sequence[float] | np.ndarray) -> tuple[int, ...]:
 
 
 def interleave(positions: np.ndarray, quota: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Deal positions to sources evenly, so that each gets its quota of every `sum(quota)` in a row.
+    """Assign positions to sources evenly, so that each gets its quota of every `sum(quota)` in a row.
 
     Return each position's source, and how many earlier positions went to that source. The sources
     are halved again and again, and each halving is a straight line drawn on a grid.
     """
-    bounds = np.append(0, np.cumsum(quota))
+    bounds = boundaries(quota)
     low, high = np.zeros_like(positions), np.full_like(positions, len(quota))
     for _ in range((len(quota) - 1).bit_length()):
         middle = (low + high + 1) // 2

@@ -100,7 +100,7 @@ class Order:
         return items if self.epochs is None else np.where(epoch < self.epochs, items, -1)
 
 
-class ByEpoch(Order):
+class EpochOrder(Order):
     """The order of rows that change with the epoch. Epoch e numbers them from `e * size`."""
 
     def numbers(self, positions: np.ndarray, shard: np.ndarray) -> np.ndarray:

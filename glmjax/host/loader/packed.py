@@ -1,23 +1,24 @@
-"""Rows that hold several whole examples or documents. Each epoch has every one once, beside other partners."""
+"""Rows that hold several whole examples or documents. Each epoch has every one once, in new combinations."""
 
 import numpy as np
 
 from glmjax.core.config import BaseConfig
 from glmjax.core.draws import Stream
+from glmjax.core.flat import boundaries, exclusive_sum, ranges
 from glmjax.core.packed import Packed
 from glmjax.core.rows import Rows
 from glmjax.host.corpus import Corpus
 from glmjax.host.examples import Examples
-from glmjax.host.loader.excerpts import Excerpts, Origin, example_origins
+from glmjax.host.loader.excerpts import ExcerptReader, Excerpts, Origin, example_origins
 from glmjax.host.loader.joined import closed_documents
-from glmjax.host.loader.order import ByEpoch, draw
-from glmjax.host.loader.split import Part
+from glmjax.host.loader.order import EpochOrder, draw
+from glmjax.host.loader.split import Subset
 from glmjax.host.packing import PackedExamples
-from glmjax.host.planner import Plan
-from glmjax.host.ragged import Ragged, ranges
+from glmjax.host.planner import PackingPlan
+from glmjax.host.ragged import Ragged
 
 
-def _places(numbers: np.ndarray, size: int, stream: Stream) -> np.ndarray:
+def _rows_and_keys(numbers: np.ndarray, size: int, stream: Stream) -> np.ndarray:
     """Return [rows, 3]: each row's place in an epoch of `size` rows, and the two words of that epoch's key."""
     epoch, row = np.divmod(numbers, size)
     keys = draw(stream.fork("partners"), epoch)
@@ -31,10 +32,10 @@ def _streams(places: np.ndarray) -> Stream:
 class PackedRows:
     """Reads several examples a row."""
 
-    order = ByEpoch
+    order = EpochOrder
 
     def __init__(
-        self, examples: Examples, part: Part, config: BaseConfig, stream: Stream, length: int | tuple[int, ...]
+        self, examples: Examples, part: Subset, config: BaseConfig, stream: Stream, length: int | tuple[int, ...]
     ) -> None:
         if not isinstance(examples, Ragged):
             raise ValueError(
@@ -47,7 +48,7 @@ class PackedRows:
 
     def plan(self, numbers: np.ndarray) -> np.ndarray:
         """Find each row's place in its epoch."""
-        return _places(numbers, self.size, self.stream)
+        return _rows_and_keys(numbers, self.size, self.stream)
 
     def read(self, plan: np.ndarray) -> Packed:
         """Copy the planned rows out of the examples."""
@@ -59,17 +60,16 @@ class PackedRows:
         return [example_origins(self.examples, members) for members in rows]
 
 
-class PackedDocuments:
+class PackedDocuments(ExcerptReader):
     """Reads rows of whole documents, each closed by `end_id`.
 
     Only a document longer than a row is cut. Its stretches share one id, so that no target is lost.
     """
 
-    order = ByEpoch
+    order = EpochOrder
 
-    def __init__(self, corpus: Corpus, part: Part, end_id: int, stream: Stream, length: int) -> None:
-        self.corpus, self.end_id, self.stream = corpus, end_id, stream
-        self.width = length
+    def __init__(self, corpus: Corpus, part: Subset, end_id: int, stream: Stream, length: int) -> None:
+        self.corpus, self.end_id, self.stream, self.width = corpus, end_id, stream, length
         documents, stride = ranges(part.first, part.stop - part.first), self.width - 1
         sizes = corpus.starts[documents + 1] - corpus.starts[documents] - corpus.closed_by(self.end_id)
         counts = -(-sizes.clip(0) // stride)
@@ -78,17 +78,17 @@ class PackedDocuments:
         self._ends, self._lengths = rest <= stride, (rest.clip(0, stride) + 1).astype(np.int32)
         self.size = 0
         if len(rest):
-            self._plan = Plan.of([self._lengths], [self.width])
+            self._plan = PackingPlan.of([self._lengths], [self.width])
             self.size, self._slots = self._plan.rows, self._plan.columns
 
     def plan(self, numbers: np.ndarray) -> Excerpts:
         """Find the documents of each row."""
-        places = _places(numbers, self.size, self.stream)
+        places = _rows_and_keys(numbers, self.size, self.stream)
         members = self._plan.members(places[:, 0], self._slots, _streams(places))
         held = members >= 0
         lengths, chosen = self._lengths[members] * held, members[held]
-        at = np.arange(len(numbers))[:, None] * self.width + lengths.cumsum(1) - lengths
-        document, ends, bounds = self._document[chosen], self._ends[chosen], np.append(0, held.sum(1).cumsum())
+        at = np.arange(len(numbers))[:, None] * self.width + exclusive_sum(lengths)
+        document, ends, bounds = self._document[chosen], self._ends[chosen], boundaries(held.sum(1))
         offset, size = self.corpus.starts[document] + self._skip[chosen], lengths[held] - ends
         return Excerpts(self.width, bounds, lengths.sum(1, dtype=np.int32), document, at[held], offset, size, ends)
 
@@ -102,7 +102,3 @@ class PackedDocuments:
         loss_mask = excerpts.real().reshape(rows.tokens.shape) if rows.loss_mask is None else rows.loss_mask
         examples = Rows(rows.tokens, lengths, index, loss_mask)
         return Packed(examples, {"lengths": lengths.copy()}, rows.index, (self.width,))
-
-    def origins(self, excerpts: Excerpts) -> list[list[Origin]]:
-        """Name the stretches of each row."""
-        return excerpts.origins(self.corpus)

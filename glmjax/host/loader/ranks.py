@@ -1,9 +1,12 @@
-"""Which rows of the global batch a process reads."""
+"""Which rows of the global batch a process reads, and how they become its part of global JAX arrays."""
 
 import os
-from typing import Any
+
+import jax
+import numpy as np
 
 from glmjax.core import checks
+from glmjax.core.rows import BaseRows
 
 _VARIABLES = (("RANK", "WORLD_SIZE"), ("RANK_ID", "RANK_SIZE"))
 
@@ -24,7 +27,7 @@ def from_environment() -> tuple[int, int]:
     return next(iter(found), (0, 1))
 
 
-def resolve(rank: Any, world_size: Any) -> tuple[int, int]:
+def resolve(rank: int | str, world_size: int) -> tuple[int, int]:
     """Check a rank and a count of ranks, or read both from the environment if `rank` is "env"."""
     if isinstance(rank, str):
         if rank != "env" or world_size != 1:
@@ -44,3 +47,23 @@ def local_size(batch_size: int, world_size: int, accumulation: int, group_size: 
             f"the next one is {batch_size + -batch_size % unit}"
         )
     return batch_size // (world_size * accumulation)
+
+
+def to_global(rows: BaseRows, sharding: jax.sharding.Sharding, count: int) -> BaseRows:
+    """Put this process's rows on its devices, as their part of a batch of `count` rows. Nothing is sent."""
+    first = int(rows.index[0]) % count
+    held, used = range(first, first + len(rows)), np.zeros(len(rows), bool)
+    # JAX checks only how many rows a process gives, so it would take those of a wrong rank.
+    for device, index in sharding.addressable_devices_indices_map((count,)).items():
+        start, stop, _ = index[0].indices(count) if index else (0, count, 1)
+        if start not in held or stop - 1 not in held:
+            raise ValueError(
+                f"{device} takes the rows {start}:{stop}, but this loader reads {held.start}:{held.stop}; set rank and "
+                "world_size to this process's place along the mesh's batch axis, usually jax.process_index() and "
+                "jax.process_count()"
+            )
+        used[start - first : stop - first] = True
+    return jax.tree.map(
+        lambda leaf: jax.make_array_from_process_local_data(sharding, leaf, (count, *leaf.shape[1:])),
+        rows if used.all() else rows[used],
+    )

@@ -1,6 +1,6 @@
 """What reads a source's rows for the loader."""
 
-from typing import Any, Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -8,11 +8,20 @@ from glmjax.core.rows import BaseRows
 from glmjax.host.examples import Examples
 from glmjax.host.loader.excerpts import Origin, example_origins
 from glmjax.host.loader.order import Order
-from glmjax.host.loader.split import Part
+from glmjax.host.loader.split import Subset
 
 
-class Reader(Protocol):
-    """Numbered rows. Planning is apart from reading, so that one call can plan many steps.
+class RowPlan(Protocol):
+    """What some rows will hold, such as `Excerpts` or an array of example numbers. It can be sliced by row."""
+
+    def __getitem__(self, rows: slice, /) -> "RowPlan": ...
+
+
+PlanType = TypeVar("PlanType", bound=RowPlan)
+
+
+class Reader(Protocol[PlanType]):
+    """Reads the rows of a source by number. Planning is apart from reading, so that one call can plan many steps.
 
     Attributes:
         size: How many rows an epoch has.
@@ -22,15 +31,15 @@ class Reader(Protocol):
 
     @property
     def order(self) -> type[Order]:
-        """What numbers the rows."""
+        """The kind of order that turns positions in the run into row numbers."""
 
-    def plan(self, numbers: np.ndarray) -> Any:
-        """Decide what these rows hold; -1 is filler. The result can be sliced by row."""
+    def plan(self, numbers: np.ndarray) -> PlanType:
+        """Decide what these rows hold; -1 is filler."""
 
-    def read(self, plan: Any) -> BaseRows:
+    def read(self, plan: PlanType) -> BaseRows:
         """Return the rows for `collate`, in arrays that the caller may keep."""
 
-    def origins(self, plan: Any) -> list[list[Origin]]:
+    def origins(self, plan: PlanType) -> list[list[Origin]]:
         """Say where each row comes from."""
 
 
@@ -39,7 +48,7 @@ class ExampleRows:
 
     order = Order
 
-    def __init__(self, examples: Examples, part: Part) -> None:
+    def __init__(self, examples: Examples, part: Subset) -> None:
         self.examples, self.part, self.size = examples, part, len(part)
 
     def plan(self, numbers: np.ndarray) -> np.ndarray:

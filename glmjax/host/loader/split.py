@@ -6,6 +6,8 @@ import re
 
 import numpy as np
 
+from glmjax.core.flat import boundaries
+
 PARTS = ("train", "valid", "test")
 _SEED = 1234
 
@@ -59,7 +61,7 @@ def shuffled_tail(count: int, size: int) -> np.ndarray:
     """Return the last `size` entries of NumPy's `RandomState(1234).permutation(count)`, without the rest.
 
     That shuffle swaps the last place with a random one, then the place before, and so on. So `size`
-    swaps settle the tail, and holding out 5% of a corpus costs 5% of shuffling it. This is no draw of
+    swaps decide the tail, and holding out 5% of a corpus costs 5% of shuffling it. This is no draw of
     a run: NumPy keeps `RandomState` frozen, and the split must be the same under every seed.
     """
     other = np.random.RandomState(_SEED).randint(0, np.arange(count, count - size, -1), dtype=np.int64)
@@ -77,22 +79,22 @@ def shuffled_tail(count: int, size: int) -> np.ndarray:
     return other[::-1]
 
 
-class Part:
+class Subset:
     """A subset of documents or examples in their stored order, kept as runs of consecutive numbers.
 
     Attributes:
-        first, stop: Each run's numbers.
+        first, stop: Each run's first number, and the number after its last.
         before: How many members precede each run, and last how many there are.
     """
 
     def __init__(self, first: np.ndarray, stop: np.ndarray) -> None:
         kept = first < stop
         self.first, self.stop = first[kept], stop[kept]
-        self.before = np.append(0, np.cumsum(self.stop - self.first))
+        self.before = boundaries(self.stop - self.first)
 
     @classmethod
     @functools.lru_cache(maxsize=4)
-    def of(cls, count: int, shares: tuple[float, ...], name: str) -> "Part":
+    def of(cls, count: int, shares: tuple[float, ...], name: str) -> "Subset":
         """Return one of `PARTS` of `count` documents. Loaders that differ in seed or rank share it."""
         _, valid, test = sizes(count, shares)
         held = shuffled_tail(count, test if name == "test" else valid + test)
@@ -103,7 +105,7 @@ class Part:
         return cls(members, members + 1)
 
     @classmethod
-    def whole(cls, count: int) -> "Part":
+    def whole(cls, count: int) -> "Subset":
         """Return all of `count` documents."""
         return cls(np.array([0]), np.array([count]))
 
@@ -111,7 +113,7 @@ class Part:
         return int(self.before[-1])
 
     def __getitem__(self, members: np.ndarray) -> np.ndarray:
-        """Return the stored number of the part's n-th members. Filler, -1, stays -1."""
+        """Return the stored number of the subset's n-th members. Filler, -1, stays -1."""
         if len(self) == self.stop[-1]:
             return members
         run = self.before.searchsorted(members, "right") - 1

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from glmjax.core import checks
 
@@ -11,13 +10,13 @@ VERSION = 1
 _LONGEST_VALUE = 80
 
 
-def _short(value: Any) -> Any:
+def _short(value: object) -> object:
     """Return a setting as JSON would give it back, or its hash if it is as long as a list of terminators."""
     text = json.dumps(value, sort_keys=True, default=repr)
     return json.loads(text) if len(text) <= _LONGEST_VALUE else f"hash {hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
     """Yield nested settings under dotted names, such as "config.seq_length"."""
     for name, value in settings.items():
         if isinstance(value, Mapping):
@@ -26,18 +25,18 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield f"{prefix}{name}", _short(value)
 
 
-def changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> tuple[str, ...]:
+def changes(then: Mapping[str, object], now: Mapping[str, object]) -> tuple[str, ...]:
     """Say how two sets of flattened settings differ."""
     changed = [name for name in {**now, **then} if now.get(name) != then.get(name)]
     return tuple(f"{name} was {then.get(name)!r:.100} and is {now.get(name)!r}" for name in changed)
 
 
-def save(run: Mapping[str, Any], step: int, row: int) -> dict[str, Any]:
+def save(run: Mapping[str, object], step: int, row: int) -> dict[str, object]:
     """Return the state of a run whose next row is `row` of the global batch of `step`."""
     return {"version": VERSION, "step": step, "row": row, "run": dict(flatten(run))}
 
 
-def load(run: Mapping[str, Any], state: Any, defaults: Mapping[str, Any]) -> tuple[int, int]:
+def load(run: Mapping[str, object], state: object, defaults: Mapping[str, object]) -> tuple[int, int]:
     """Return a state's step and row, or say how its run differs from this one.
 
     `defaults` stand in for the options that an earlier release did not have, and so did not save.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from glmjax.core.flat import exclusive_sum, ranges
 from glmjax.host.files import Record, read_records
-from glmjax.host.ragged import ranges
 from glmjax.host.templates.template import FILTERS, FIXED, Each, Pick, Role, Source, Template, Token, listed, parsed
 from glmjax.host.tokenizers import Tokenizer
 
@@ -107,7 +107,7 @@ class Pool:
         whole = {n: ids[part.text] for part, n in self._known.items() if isinstance(part, Token) and part.text in ids}
         tokens = np.concatenate([*(tokens for tokens, _ in chunks), np.array(list(whole.values()), np.int32)])
         lengths = np.concatenate([lengths for _, lengths in chunks])
-        starts = lengths.cumsum() - lengths
+        starts = exclusive_sum(lengths)
         starts[list(whole)], lengths[list(whole)] = np.arange(len(tokens) - len(whole), len(tokens)), 1
         return Encoded(tokens, starts, lengths.astype(np.int32))
 

@@ -1,4 +1,4 @@
-"""Turns a loader's source, config and options into a feed."""
+"""Checks a loader's source, config and options, and opens the readers that they ask for."""
 
 import dataclasses
 import functools
@@ -11,9 +11,9 @@ from glmjax.core.recipe import Recipe
 from glmjax.host.corpus import Corpus
 from glmjax.host.examples import Examples
 from glmjax.host.loader import split
+from glmjax.host.loader.batches import BatchReader, OpenSource
 from glmjax.host.loader.documents import Documents
-from glmjax.host.loader.feed import Feed, Share
-from glmjax.host.loader.mixture import PERIOD, Mixture, Source, check_one_tokenizer, quotas
+from glmjax.host.loader.mixture import PERIOD, DataSource, Mixture, check_one_tokenizer, quotas
 from glmjax.host.loader.order import ORDERS, Order
 from glmjax.host.loader.packed import PackedRows
 from glmjax.host.loader.readers import ExampleRows, Reader
@@ -21,8 +21,8 @@ from glmjax.host.ragged import Ragged
 
 
 def choose_part(
-    source: Source | Mixture, part: str, shares: str | None, own: Mapping[str, Source | Mixture | None]
-) -> tuple[Source | Mixture, tuple[float, ...] | None]:
+    source: DataSource | Mixture, part: str, shares: str | None, own: Mapping[str, DataSource | Mixture | None]
+) -> tuple[DataSource | Mixture, tuple[float, ...] | None]:
     """Return the source that holds a part, and the fractions to split it by, or None to read it whole.
 
     `own` has the sources that the user gave for "valid" and "test", or None.
@@ -39,20 +39,24 @@ def choose_part(
 
 
 @dataclasses.dataclass(frozen=True)
-class Reading:
-    """What decides the rows of a feed. `Loader` documents the fields."""
+class Pipeline:
+    """All that decides the batches of one config. A loader has one, and a second for its `tasks`.
 
-    source: Source | Mixture
+    `Loader` documents the fields, but for `purpose`, which keeps the draws of two pipelines apart.
+    """
+
+    source: DataSource | Mixture
     fractions: tuple[float, ...] | None
     recipe: Recipe[BaseConfig]
     batch_size: int
     seed: int
+    purpose: str
     part: str = "train"
     pack: int | tuple[int, ...] | None = None
     order: str = "shuffle"
     epochs: int | None = None
 
-    def in_order(self, order: str | None, epochs: int | None, steps: int | None) -> "Reading":
+    def with_order(self, order: str | None, epochs: int | None, steps: int | None) -> "Pipeline":
         """Check the order and the end that a user gave, and take the defaults from the recipe and the part."""
         settings = self.recipe.loader_settings()
         evaluation = self.part in ("valid", "test") or settings.evaluation
@@ -78,12 +82,13 @@ class Reading:
         """How many shards of the data are read side by side."""
         return self.recipe.loader_settings().shards
 
-    def feed(self, purpose: str) -> Feed:
-        """Open the readers. `purpose` keeps this feed's draws apart from another's."""
+    @functools.cached_property
+    def batches(self) -> BatchReader:
+        """What plans and reads the batches. The first use opens a reader for each source."""
         if self.batch_size % self.shards:
             raise ValueError(f"batch_size={self.batch_size} must be a multiple of loader_scatter={self.shards}")
         names = self.mixture.names if self.mixture is self.source else (None,)
-        streams = [Stream.from_seed(self.seed).fork(purpose, number) for number in range(len(names))]
+        streams = [Stream.from_seed(self.seed).fork(self.purpose, number) for number in range(len(names))]
         readers = list(map(self._reader, names, self.mixture.sources, streams))
         if self.order == "lanes" and (len(readers) > 1 or (self.epochs is None and readers[0].size < self.batch_size)):
             raise ValueError(
@@ -95,7 +100,8 @@ class Reading:
             rows.order(self.order, rows.size, stream.fork("order"), *settings)
             for rows, stream in zip(readers, streams, strict=True)
         ]
-        return Feed([share for share in map(Share, names, readers, orders, self._quotas(orders)) if share.quota])
+        sources = map(OpenSource, names, readers, orders, self._quotas(orders))
+        return BatchReader([source for source in sources if source.quota])
 
     def _quotas(self, orders: list[Order]) -> tuple[int, ...]:
         """Return the sources' shares. By size they are whole rows, so that all end an epoch together."""
@@ -134,13 +140,13 @@ class Reading:
             return self.recipe.reader(documents)
         return self.recipe.packed_reader(documents, checks.integer("pack", self.pack, 2, MAX_LENGTH))
 
-    def _part(self, source: Corpus | Examples, called: str) -> split.Part:
+    def _part(self, source: Corpus | Examples, called: str) -> split.Subset:
         """Split by record, so that no text is in two parts under another pattern or question."""
         if self.fractions is None:
-            return split.Part.whole(len(source))
+            return split.Subset.whole(len(source))
         starts = None if isinstance(source, Corpus) else source.record_starts
         count = len(source) if starts is None else len(starts) - 1
-        part = split.Part.of(count, self.fractions, self.part)
+        part = split.Subset.of(count, self.fractions, self.part)
         if not len(part):
             unit = "documents" if isinstance(source, Corpus) else "records"
             own = "" if self.part == "train" else f", or give {self.part}_data="
@@ -148,15 +154,15 @@ class Reading:
                 f"the split gives part={self.part!r} none of the {count:,} {unit} of {called}; "
                 f"raise its share in split, for the training run too{own}"
             )
-        return part if starts is None else split.Part(starts[part.first], starts[part.stop])
+        return part if starts is None else split.Subset(starts[part.first], starts[part.stop])
 
-    def describe(self, feed: Feed) -> dict[str, object]:
+    def describe(self) -> dict[str, object]:
         """Return everything that the rows depend on, as plain values."""
         data = dict(zip(self.mixture.names, map(self._describe_source, self.mixture.sources), strict=True))
         mixed = self.mixture is self.source
         return {
             "data": data if mixed else data["0"],
-            "mixture": [[share.name, share.quota] for share in feed.shares] if mixed else None,
+            "mixture": [[source.name, source.quota] for source in self.batches.sources] if mixed else None,
             "recipe": self.recipe.name,
             "config": self.recipe.config.as_dict(),
             "order": "lanes by epoch" if self.order == "lanes" and self.epochs else self.order,

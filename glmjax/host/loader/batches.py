@@ -1,21 +1,20 @@
-"""One stream of batches: from a step and a row of the global batch to a source's item."""
+"""Finds the source and the item for each row of a step, and puts a batch together from them."""
 
-import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from glmjax.core.rows import Rows
+from glmjax.core.rows import BaseRows, Rows
 from glmjax.host.loader.excerpts import Origin
 from glmjax.host.loader.mixture import interleave
 from glmjax.host.loader.order import Order, draw
-from glmjax.host.loader.readers import Reader
+from glmjax.host.loader.readers import Reader, RowPlan
 
 
-class Share(NamedTuple):
-    """One source of a feed. Its rows are `quota` of every `sum(quotas)`."""
+class OpenSource(NamedTuple):
+    """A source with its reader and order. It gives `quota` rows out of every `sum(quotas)`."""
 
     name: str | None
     reader: Reader
@@ -23,21 +22,21 @@ class Share(NamedTuple):
     quota: int
 
 
-class Planned(NamedTuple):
+class SourcePlan(NamedTuple):
     """The rows of one batch that a source gives, and its reader's plan for them."""
 
-    share: Share
+    source: OpenSource
     rows: np.ndarray
-    plan: Any
+    plan: RowPlan
 
 
-class Feed:
+class BatchReader:
     """Plans and reads batches of one config, from one source or several."""
 
-    def __init__(self, shares: Sequence[Share]) -> None:
-        self.shares, self.order = shares, shares[0].order
-        if len(shares) > 1:
-            self._blank = _common_row([share.reader.read(share.reader.plan(np.array([-1]))) for share in shares])
+    def __init__(self, sources: Sequence[OpenSource]) -> None:
+        self.sources, self.order = sources, sources[0].order
+        if len(sources) > 1:
+            self._filler = _widest_filler([each.reader.read(each.reader.plan(np.array([-1]))) for each in sources])
 
     @property
     def steps(self) -> int | None:
@@ -47,66 +46,66 @@ class Feed:
             return None
         if order.kind == "lanes":
             return order.epochs * -(-order.longest_shard // order.lanes)
-        return -(-order.epochs * sum(share.order.longest_shard for share in self.shares) // order.lanes)
+        return -(-order.epochs * sum(source.order.longest_shard for source in self.sources) // order.lanes)
 
-    def plan(self, steps: np.ndarray, index: np.ndarray) -> list[list[Planned]]:
+    def plan(self, steps: np.ndarray, index: np.ndarray) -> list[list[SourcePlan]]:
         """Plan several batches. Batch k has the rows `index[k]` of the global batch of `steps[k]`."""
         shard, lane = np.divmod(index.ravel(), self.order.lanes)
         positions = steps.repeat(index.shape[1]) * self.order.lanes + lane
-        source, positions = self._deal(positions, shard)
-        batches: list[list[Planned]] = [[] for _ in steps]
-        for number, share in enumerate(self.shares):
-            if len(own := np.flatnonzero(source == number)):
-                plan = share.reader.plan(share.order.numbers(positions[own], shard[own]))
+        chosen, positions = self._assign_sources(positions, shard)
+        batches: list[list[SourcePlan]] = [[] for _ in steps]
+        for number, source in enumerate(self.sources):
+            if len(own := np.flatnonzero(chosen == number)):
+                plan = source.reader.plan(source.order.numbers(positions[own], shard[own]))
                 bounds = own.searchsorted(np.arange(len(steps) + 1) * index.shape[1]).tolist()
                 rows = own % index.shape[1]
                 for batch, start, stop in zip(batches, bounds, bounds[1:], strict=False):
                     if start < stop:
-                        batch.append(Planned(share, rows[start:stop], plan[start:stop]))
+                        batch.append(SourcePlan(source, rows[start:stop], plan[start:stop]))
         return batches
 
-    def _deal(self, positions: np.ndarray, shard: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _assign_sources(self, positions: np.ndarray, shard: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the source of each position, and the position to read in that source."""
-        if len(self.shares) == 1:
+        if len(self.sources) == 1:
             return np.zeros_like(positions), positions
-        quotas = [share.quota for share in self.shares]
+        quotas = [source.quota for source in self.sources]
         if self.order.kind != "random":
             return interleave(positions, quotas)
         bits = draw(self.order.stream.fork("source"), positions * self.order.shards + shard)
         return np.cumsum(quotas).searchsorted((bits % np.uint64(sum(quotas))).astype(np.int64), "right"), positions
 
-    def read(self, batch: list[Planned]) -> Any:
+    def read(self, batch: list[SourcePlan]) -> BaseRows:
         """Return the rows of one planned batch."""
-        parts = [share.reader.read(plan) for share, _, plan in batch]
-        if len(self.shares) == 1:
+        parts = [source.reader.read(plan) for source, _, plan in batch]
+        if len(self.sources) == 1:
             return parts[0]
         count = sum(map(len, parts))
-        merged = jax.tree.map(lambda leaf: leaf.repeat(count, 0), self._blank)
+        merged = jax.tree.map(lambda leaf: leaf.repeat(count, 0), self._filler)
         for (_, rows, _), part in zip(batch, parts, strict=True):
-            for whole, leaf in zip(jax.tree.leaves(merged), jax.tree.leaves(_like(part, merged)), strict=True):
+            for whole, leaf in zip(jax.tree.leaves(merged), jax.tree.leaves(_with_mask_of(part, merged)), strict=True):
                 whole[(rows, *map(slice, leaf.shape[1:]))] = leaf
         return merged
 
-    def origins(self, batch: list[Planned]) -> list[list[Origin]]:
+    def origins(self, batch: list[SourcePlan]) -> list[list[Origin]]:
         """Say where each row of one planned batch comes from."""
         found = {}
-        for share, rows, plan in batch:
-            for row, origins in zip(rows.tolist(), share.reader.origins(plan), strict=True):
-                found[row] = [origin._replace(source=share.name) for origin in origins]
+        for source, rows, plan in batch:
+            for row, origins in zip(rows.tolist(), source.reader.origins(plan), strict=True):
+                found[row] = [origin._replace(source=source.name) for origin in origins]
         return [found[row] for row in sorted(found)]
 
 
-def _like(rows: Any, other: Any) -> Any:
+def _with_mask_of(rows: BaseRows, other: BaseRows) -> BaseRows:
     """Give rows a loss mask if the others have one."""
     if isinstance(rows, Rows) and rows.loss_mask is None and getattr(other, "loss_mask", None) is not None:
-        return dataclasses.replace(rows, loss_mask=np.ones(rows.tokens.shape, bool))
+        return rows.replace(loss_mask=np.ones(rows.tokens.shape, bool))
     return rows
 
 
-def _common_row(samples: list[Any]) -> Any:
+def _widest_filler(samples: list[BaseRows]) -> BaseRows:
     """Return a filler row as wide in every array as the widest of the sources' rows."""
     fullest = max(samples, key=lambda rows: len(jax.tree.leaves(rows)))
-    samples = [_like(rows, fullest) for rows in samples]
+    samples = [_with_mask_of(rows, fullest) for rows in samples]
     for number, rows in enumerate(samples):
         if len({jax.tree.structure(rows), jax.tree.structure(samples[0])}) > 1:
             raise ValueError(

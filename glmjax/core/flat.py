@@ -1,0 +1,62 @@
+"""NumPy arithmetic on rows of different lengths that lie end to end in one flat array. It imports no JAX."""
+
+import array
+import itertools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from glmjax.core import checks
+
+Ids = Sequence[int] | np.ndarray
+"""One row of token ids. JAX arrays and torch tensors are read too."""
+
+
+def to_host(values: object) -> np.ndarray:
+    """Read anything like an array as NumPy, even a torch tensor on an accelerator."""
+    return np.asarray(values.cpu() if hasattr(values, "cpu") else values)
+
+
+def exclusive_sum(lengths: np.ndarray) -> np.ndarray:
+    """Return where each row starts, along the last axis: [2, 3, 1] gives [0, 2, 5]."""
+    return lengths.cumsum(-1, dtype=np.int64) - lengths
+
+
+def boundaries(lengths: Ids) -> np.ndarray:
+    """Return where each row starts, and then where the last one ends: [2, 3, 1] gives [0, 2, 5, 6]."""
+    bounds = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=bounds[1:])
+    return bounds
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Return `arange(start, start + length)` for each start and length, end to end."""
+    bounds = boundaries(lengths)
+    return np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(lengths)
+
+
+def flatten(name: str, lists: Iterable[Ids], low: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Join lists or arrays of integers end to end. Return the int32 values and the length of each list."""
+    lists = list(lists)
+    try:
+        lengths = np.fromiter(map(len, lists), np.int32, len(lists))
+        if lists and not isinstance(lists[0], list | tuple):
+            values = np.concatenate([to_host(row) for row in lists if len(row)] or [np.empty(0, int)])
+        else:
+            values = np.asarray(array.array("q", list(itertools.chain.from_iterable(lists))))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypeError(f"{name} must be a list of rows, each a list of integers ({error})") from None
+    if values.ndim != 1 or values.dtype.kind not in "iub":
+        raise TypeError(f"{name} must be a list of rows, each a list of integers, not of {values.dtype}")
+    if values.size and not low <= values.min() <= values.max() <= checks.INT32_MAX:
+        bad = np.argmax((values < low) | (values > checks.INT32_MAX))
+        row = np.searchsorted(lengths.cumsum(), bad, side="right")
+        raise ValueError(f"{name} must lie between {low} and 2**31 - 1, but row {row} has {values[bad]}")
+    return values.astype(np.int32, copy=False), lengths
+
+
+def pad(values: np.ndarray, lengths: np.ndarray, width: int) -> np.ndarray:
+    """Lay flat `values` out as rows of `lengths`, filled with 0 to `width`."""
+    rows = np.zeros((len(lengths), width), values.dtype)
+    rows[np.arange(width, dtype=np.int32) < lengths[:, None]] = values
+    return rows
