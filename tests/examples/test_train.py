@@ -22,6 +22,7 @@ def losses(output):
     return [float(loss) for loss in re.findall(r"^step +\d+ +loss +(\S+)", output, re.MULTILINE)]
 
 
+@pytest.mark.slow
 def test_the_loss_falls_and_a_corpus_repeats_its_file(capsys, tmp_path):
     train.main(steps=40, **SMALL)
     output = capsys.readouterr().out

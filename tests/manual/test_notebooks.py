@@ -24,6 +24,7 @@ def shown(cell):
     return "".join(forms.get("text/html", forms["text/plain"]) for forms in data)
 
 
+@pytest.mark.slow
 @each_notebook
 def test_it_runs_and_its_exact_cells_show_what_is_stored(path):
     stored = nbformat.read(path, as_version=4)
