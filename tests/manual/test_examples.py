@@ -17,6 +17,7 @@ from unittest import mock
 
 import pytest
 
+import glmjax
 from glmjax import cloze, cpm2, interop
 from glmjax.cli import main
 from glmjax.core.recipe import RECIPES
@@ -71,6 +72,8 @@ def run_page(page):
 def empty_folder_and_restored_tables(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    for name in glmjax.RECIPE_MODULES:
+        getattr(glmjax, name)  # a recipe registers itself on import, which must come before the table is saved
     with contextlib.ExitStack() as stack:
         for table in (cloze.TASKS, cpm2.TASKS, interop.TRAINERS, RECIPES):  # examples add entries of their own
             stack.enter_context(mock.patch.dict(table))
@@ -79,6 +82,7 @@ def empty_folder_and_restored_tables(tmp_path, monkeypatch):
         sys.modules.pop(file.stem, None)
 
 
+@pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")  # compiling it takes too long
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page):
     run_page(page)
