@@ -20,7 +20,7 @@ from benchmarks import peers
 from benchmarks.harness import Case, reference_file
 from glmjax.host.corpus.chunks import Chunk
 from glmjax.host.corpus.workers import cores
-from glmjax.host.corpus.writing import Writer
+from glmjax.host.corpus.writing import CorpusWriter
 
 MEGABYTES = {"small": 0.3, "usual": 3, "large": 12}
 TOKENS = {"small": 10**6, "usual": 10**8, "large": 10**9}
@@ -41,7 +41,7 @@ def generated(folder: Path, tokens: int) -> glmjax.Corpus:
     lengths = rng.integers(20, 1000, 2000)
     chunk = Chunk(rng.integers(0, 50000, lengths.sum(), "<u2"), None, lengths, np.arange(len(lengths)), 0, 0)
     folder.mkdir()
-    with Writer(folder, ["", ""], False, "<u2", None) as writer:
+    with CorpusWriter(folder, ["", ""], False, "<u2", None) as writer:
         while writer.state.tokens < tokens:
             writer.append(chunk)
         writer.end_source("document", 0)

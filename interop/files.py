@@ -4,9 +4,7 @@ import contextlib
 import importlib.util
 import json
 import os
-import shutil
-import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +13,8 @@ import numpy as np
 import glmjax
 from glmjax.core import checks
 from glmjax.core.status import Status
+from glmjax.host.atomic import drafting
+from glmjax.host.loader import Loader
 from glmjax.interop.ascend import check_plain_dtypes
 from glmjax.interop.backend import check_loader, collate_step
 from glmjax.interop.convention import Columns, Trainer
@@ -27,18 +27,18 @@ MANIFEST, MINDRECORD = "manifest.json", "batches.mindrecord"
 _RECORD_DTYPES = {"bool": "int32", "float16": "float32"}
 """MindRecord has no narrower types than these."""
 
-Write = Callable[[int, Columns], str]
+WriteStep = Callable[[int, Columns], str]
 """Stores a step's columns, and returns the name of the file that holds them."""
 
 
 def write_batches(
-    loader: Any,
+    loader: Loader,
     trainer: str | Trainer,
     out: str | os.PathLike[str],
     *,
     steps: Iterable[int] | None = None,
     format: str = "npz",
-    **options: Any,
+    **options: object,
 ) -> dict[str, Any]:
     """Write batches and a manifest into a new folder, which appears whole or not at all. Return the manifest.
 
@@ -46,6 +46,11 @@ def write_batches(
         steps: By default all of the loader's, which must then have an end.
         format: "npz" for a file a step, or "mindrecord" for a record a row, which needs MindSpore.
         options: Fields of `Trainer` to override.
+
+    >>> corpus = glmjax.Corpus.from_lists([range(10, 90)])
+    >>> loader = Loader(corpus, glmjax.causal.preset("pangu", seq_length=8), batch_size=2)
+    >>> write_batches(loader, "hf", "batches", steps=range(1), mask="none")["batches"]
+    [{'step': 0, 'file': 'step-00000000.npz', 'rows': 2, 'filler': 0}]
     """
     check_request(trainer, Path(out), format, options)
     if format == "mindrecord":
@@ -53,7 +58,8 @@ def write_batches(
     if check_loader(loader).endless and steps is None:
         raise ValueError("this loader has no end; pass steps=, or give it epochs=")
     found, batches, dtypes = find_trainer(trainer, options), [], {}
-    with _whole_or_absent(Path(out)) as folder:
+    with drafting(Path(out).resolve()) as folder:
+        folder.mkdir()
         with _WRITERS[format](folder) as write:
             for step in range(len(loader)) if steps is None else steps:
                 batch = collate_step(loader, step)
@@ -83,9 +89,9 @@ def write_batches(
     return manifest
 
 
-def check_request(trainer: str | Trainer, out: Path, format: str, options: dict[str, Any]) -> None:
-    """Refuse what can be refused before any data is read."""
-    check_plain_dtypes(trainer, options)
+def check_request(trainer: str | Trainer, out: Path, format: str, options: Mapping[str, object]) -> None:
+    """Check the arguments that need no data, so that a command can fail before it reads any."""
+    check_plain_dtypes(trainer, dict(options))
     if checks.choice("format", format, _WRITERS) == "mindrecord" and not importlib.util.find_spec("mindspore"):
         raise ModuleNotFoundError("writing MindRecord needs MindSpore: pip install 'mindspore>=2.10', or write npz")
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
@@ -95,23 +101,7 @@ def check_request(trainer: str | Trainer, out: Path, format: str, options: dict[
 
 
 @contextlib.contextmanager
-def _whole_or_absent(out: Path) -> Iterator[Path]:
-    """Give a folder to fill, and move it to `out` once all of it is on disk."""
-    out = out.resolve()
-    folder = out.with_name(f".{out.name}.{uuid.uuid4().hex[:8]}.partial")
-    folder.mkdir(parents=True)
-    try:
-        yield folder
-        for path in folder.iterdir():
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
-        folder.replace(out)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-@contextlib.contextmanager
-def _npz(folder: Path) -> Iterator[Write]:
+def _npz(folder: Path) -> Iterator[WriteStep]:
     def write(step: int, columns: Columns) -> str:
         name = f"step-{step:08d}.npz"
         np.savez(folder / name, **columns)
@@ -121,10 +111,10 @@ def _npz(folder: Path) -> Iterator[Write]:
 
 
 @contextlib.contextmanager
-def _mindrecord(folder: Path) -> Iterator[Write]:
+def _mindrecord(folder: Path) -> Iterator[WriteStep]:
     mindrecord = importlib.import_module("mindspore.mindrecord")
     writer = mindrecord.FileWriter(str(folder / MINDRECORD))
-    schema: dict[str, Any] = {}
+    schema: dict[str, object] = {}
 
     def write(step: int, columns: Columns) -> str:
         arrays = {

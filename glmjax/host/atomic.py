@@ -1,7 +1,9 @@
-"""Writes a file so that a crash leaves the old one or the new one."""
+"""Writes a file or a folder so that a crash leaves the old one or the new one, and never a part."""
 
 import contextlib
 import os
+import shutil
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -14,18 +16,36 @@ def sync(file: IO[bytes]) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: Path, draft: Path | None = None) -> Iterator[IO[bytes]]:
-    """Give a file that appears at `path` whole or not at all. Writers that hold no lock each name their `draft`."""
-    draft = draft or path.with_name(f"{path.name}.draft")
+def drafting(path: Path, *, locked: bool = False) -> Iterator[Path]:
+    """Give a path at which to make a file, or a folder of files. Move that to `path` once all of it is on the disk.
+
+    Args:
+        locked: Whether the caller keeps other writers out. The draft then has a fixed name, so that the next run
+            overwrites what a killed one left.
+    """
+    draft = path.with_name(f"{path.name}.draft" if locked else f".{path.name:.50}.{uuid.uuid4().hex[:8]}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with draft.open("wb") as file:
-            yield file
-            sync(file)
+        yield draft
+        for part in draft.iterdir() if draft.is_dir() else [draft]:
+            with part.open("r+b") as file:
+                sync(file)
         draft.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
-    if os.name == "posix":
+        if draft.is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+        else:
+            draft.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):  # not every system can open or sync a folder
         descriptor = os.open(path.parent, os.O_RDONLY)
-        with contextlib.suppress(OSError):  # not every file system syncs a folder
+        try:
             os.fsync(descriptor)
-        os.close(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextlib.contextmanager
+def replacing(path: Path, *, locked: bool = False) -> Iterator[IO[bytes]]:
+    """Give an open file that appears at `path` whole or not at all."""
+    with drafting(path, locked=locked) as draft, draft.open("wb") as file:
+        yield file

@@ -1,12 +1,12 @@
 """Run records: what a run's batches depend on, and their hashes. docs/reproducibility.md has the format."""
 
 import base64
+import contextlib
 import json
 import os
 import platform
 import re
-import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,11 +16,13 @@ import numpy as np
 
 import glmjax
 from glmjax.host.atomic import replacing
+from glmjax.host.formats import FileFormat
+from glmjax.host.loader import Loader
 from glmjax.host.loader.state import changes
 from glmjax.study.batches import check_steps, replay, whole
 from glmjax.study.hashes import fields, hash_fields, layout, row_checksums
 
-FORMAT, VERSION = "glmjax run record", 1
+FORMAT = FileFormat("glmjax run record", 1, "a run record; write one with glmjax fingerprint --out")
 MAX_LINE = 2**26
 """The most bytes in a line of a record: enough for half a million rows a step."""
 
@@ -34,7 +36,10 @@ class Difference(NamedTuple):
     Attributes:
         row: The first row that differs, or None if the step is missing or the arrays differ in layout.
         fields: The fields that differ in that row, in the batch's order.
-        changes: What is not as it was: data, options, seeds and versions.
+        changes: The data, options, seeds and versions that differ from the record's.
+
+    >>> print(Difference(7, 2, ("tokens",), ("seed was 0 and is 1",)))
+    step 7, row 2 differs in the field tokens: seed was 0 and is 1
     """
 
     step: int
@@ -53,13 +58,13 @@ class Difference(NamedTuple):
         return f"{place}: {'; '.join(self.changes) or 'the data hash, options, seeds and versions are as recorded'}"
 
 
-def _describe(loader: Any) -> dict[str, Any]:
+def _describe(loader: Loader) -> dict[str, Mapping[str, object]]:
     versions = {"glmjax": glmjax.__version__, "python": platform.python_version()}
     versions |= {name: metadata.version(name) for name in ("jax", "jaxlib", "numpy", "sentencepiece")}
     return {"run": loader.state(0)["run"], "versions": versions | {"backend": jax.default_backend()}}
 
 
-def _line(step: int, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+def _step_line(step: int, arrays: dict[str, np.ndarray]) -> dict[str, object]:
     return {
         "step": step,
         "hash": hash_fields(arrays),
@@ -68,12 +73,18 @@ def _line(step: int, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
     }
 
 
-def record(loader: Any, steps: range, path: str | os.PathLike, *, report: Report | None = None) -> None:
+def record(loader: Loader, steps: range, path: str | os.PathLike, *, report: Report | None = None) -> None:
     """Write the record of some steps of a run. An earlier record at `path` is replaced once this one is whole.
 
     Args:
-        loader: Any rank's. The record is of the global batches, and `steps` counts optimizer steps.
+        loader: The loader of any rank. The record is of the global batches, and `steps` counts optimizer steps.
         report: Called with each step and its fingerprint.
+
+    >>> corpus = glmjax.Corpus.from_lists([range(10, 90)])
+    >>> loader = Loader(corpus, glmjax.causal.preset("pangu", seq_length=8), batch_size=2)
+    >>> record(loader, range(2), "run.jsonl", report=lambda step, fingerprint: print("recorded step", step))
+    recorded step 0
+    recorded step 1
     """
     loader, path = whole(loader), Path(path).expanduser()
     check_steps(loader, steps)
@@ -82,46 +93,54 @@ def record(loader: Any, steps: range, path: str | os.PathLike, *, report: Report
             next(_lines(path))
         except ValueError:
             raise FileExistsError(f"{path} exists and is no run record; choose another name") from None
-    header = {"format": FORMAT, "version": VERSION, "steps": [steps.start, steps.stop, steps.step]}
+    header = FORMAT.header() | {"steps": [steps.start, steps.stop, steps.step]}
     header |= _describe(loader) | {"config": loader.config.as_dict()}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path, path.with_name(f".{uuid.uuid4().hex}.partial")) as file:
+    with replacing(path) as file:
         file.write(f"{json.dumps(header)}\n".encode())
         for step, batch in replay(loader, steps):
-            line = _line(step, fields(batch))
+            line = _step_line(step, fields(batch))
             file.write(f"{json.dumps(line)}\n".encode())
             if report:
-                report(step, line["hash"])
+                report(step, str(line["hash"]))
 
 
 def verify(
-    loader: Any, path: str | os.PathLike, steps: range | None = None, *, report: Report | None = None
+    loader: Loader, path: str | os.PathLike, steps: range | None = None, *, report: Report | None = None
 ) -> Difference | None:
     """Rebuild the steps of a record, and return the first difference, or None if every batch is the same.
 
     Args:
         steps: Some of the record's steps. By default, all.
         report: Called with each step that matches, and its fingerprint.
+
+    >>> corpus = glmjax.Corpus.from_lists([range(10, 90)])
+    >>> loader = Loader(corpus, glmjax.causal.preset("pangu", seq_length=8), batch_size=2)
+    >>> record(loader, range(2), "run.jsonl")
+    >>> verify(loader, "run.jsonl") is None
+    True
+    >>> verify(loader.replace(seed=1), "run.jsonl").step
+    0
     """
     loader, path = whole(loader), Path(path).expanduser()
-    lines = _lines(path)
-    header = next(lines)
-    recorded = header["steps"]
-    steps = recorded if steps is None else steps
-    if not (steps and all(step in recorded for step in (*steps[:2], steps[-1]))):
-        raise ValueError(f"{path} holds the steps {recorded.start}:{recorded.stop}, not {steps.start}:{steps.stop}")
-    for line in lines:
-        if (step := line["step"]) not in steps:
-            continue
-        if step >= len(loader):
-            return Difference(step, None, (), (f"the run now ends at step {len(loader)}", *_changes(header, loader)))
-        [(_, batch)] = replay(loader, range(step, step + 1))
-        # Only the recorded fields count, so that a record still holds when a later release adds one.
-        arrays = {name: array for name, array in fields(batch).items() if name in line["layout"]}
-        if hash_fields(arrays) != line["hash"]:
-            return Difference(step, *_locate(arrays, line), _changes(header, loader))
-        if report:
-            report(step, line["hash"])
+    with contextlib.closing(_lines(path)) as lines:
+        header = next(lines)
+        recorded = header["steps"]
+        steps = recorded if steps is None else steps
+        if not (steps and all(step in recorded for step in (*steps[:2], steps[-1]))):
+            raise ValueError(f"{path} holds the steps {recorded.start}:{recorded.stop}, not {steps.start}:{steps.stop}")
+        changed = changes(*({**each["run"], **each["versions"]} for each in (header, _describe(loader))))
+        for line in lines:
+            if (step := line["step"]) not in steps:
+                continue
+            if step >= len(loader):
+                return Difference(step, None, (), (f"the run now ends at step {len(loader)}", *changed))
+            [(_, batch)] = replay(loader, range(step, step + 1))
+            # Only the recorded fields count, so that a record still holds when a later release adds one.
+            arrays = {name: array for name, array in fields(batch).items() if name in line["layout"]}
+            if hash_fields(arrays) != line["hash"]:
+                return Difference(step, *_locate(arrays, line), changed)
+            if report:
+                report(step, line["hash"])
     return None
 
 
@@ -135,38 +154,29 @@ def _locate(arrays: dict[str, np.ndarray], line: dict[str, Any]) -> tuple[int | 
     return None, ()
 
 
-def _changes(header: dict[str, Any], loader: Any) -> tuple[str, ...]:
-    then, now = (each["run"] | each["versions"] for each in (header, _describe(loader)))
-    return changes(then, now)
-
-
-def _lines(path: Path) -> Iterator[dict[str, Any]]:
+def _lines(path: Path) -> Generator[dict[str, Any], None, None]:
     """Yield a record's checked header, then each of its steps."""
     with path.open("rb") as file:
         lines = ((n, text) for n, text in enumerate(iter(lambda: file.readline(MAX_LINE), b""), 1) if text.strip())
         try:
             header = json.loads(next(lines)[1])
-            version = header["version"] if header["format"] == FORMAT else None
         except (StopIteration, *_DAMAGE):
-            version = None
-        if version is None:
-            raise ValueError(f"{path} is not a run record; write one with glmjax fingerprint --out")
-        if version != VERSION:
-            raise ValueError(f"{path} has format version {version!r:.20}, but this glmjax reads {VERSION}; upgrade it")
+            header = None
+        FORMAT.check(path, header)
         number = 1
         try:
             steps = range(*header["steps"])
             yield {"steps": steps, "run": dict(header["run"]), "versions": dict(header["versions"])}
             for step in steps:
                 number, text = next(lines, (number + 1, b""))
-                yield _step(json.loads(text), step)
+                yield _parse_step(json.loads(text), step)
             for number, _ in lines:  # noqa: B007 (the message names the line)
                 raise ValueError
         except _DAMAGE:
             raise ValueError(f"{path}, line {number}: the record is cut or damaged; copy it again") from None
 
 
-def _step(line: dict[str, Any], step: int) -> dict[str, Any]:
+def _parse_step(line: dict[str, Any], step: int) -> dict[str, Any]:
     layouts = dict(line["layout"])
     rows = {name: np.frombuffer(base64.b64decode(line["rows"][name]), "<u4") for name in layouts}
     counts = {int(re.split(r"[][,]", text)[1]) for text in layouts.values()} | set(map(len, rows.values()))

@@ -149,6 +149,12 @@ def test_tables_without_a_header(write):
     assert values(path, ["text"], columns={"text": "#3"}) == [{"text": "text"}, {"text": "More, text"}]
 
 
+def test_damaged_utf16_costs_only_its_own_line(write):
+    content, bad = "a\n\ud800b\nc\n".encode("utf-16", "surrogatepass"), BadRecords()
+    assert values(write("wide.txt", content), encoding="utf-16", skip_bad=bad) == ["a", "c"]
+    assert [error.line for error in bad.errors] == [2]
+
+
 def test_a_cell_that_spells_the_field_is_not_the_header(write):
     assert values(write("index.csv", ",text\n0,a\n1,text\n"), ["text"]) == [{"text": "a"}, {"text": "text"}]
     with pytest.raises(BadRecord, match="no column 'text'"):
@@ -223,6 +229,7 @@ def test_arrays_of_arrays_and_lines_of_arrays(write):
     [
         ("cut.json", '[\n{"a": 1},\n{"a": 2}\n', "line 4: the file ends before"),
         ("comma.json", '[\n{"a": 1}\n{"a": 2}]', "line 3: .*comma is missing"),
+        ("commas.json", '[\n{"a": 1},\n,{"a": 2}]', "line 3: not valid JSON"),
         ("syntax.json", '[\n{"a":\n oops}]', "line 3: not valid JSON"),
         ("cut.jsonl.gz", gzip.compress(LINES.encode())[:-9], "cut or damaged gzip"),
         ("sheet.csv", b"PK\x03\x04rest", "spreadsheet"),

@@ -24,7 +24,7 @@ def mapped(path: Path, dtype: DTypeLike, count: int) -> np.ndarray:
 
 
 def scratch(count: int) -> np.ndarray:
-    """Return room for `count` int64 values: if many, in a nameless file, so that private memory stays flat."""
+    """Return an empty int64 array. A large one lies in a temporary file, so that it adds no private memory."""
     if count <= BLOCK:
         return np.empty(count, np.int64)
     with tempfile.TemporaryFile() as file:

@@ -10,7 +10,7 @@ from glmjax.host.corpus.filters import Filter
 from glmjax.host.tokenizers import Tokenizer
 
 
-class Document(NamedTuple):
+class RawDocument(NamedTuple):
     """A document as it was read: a prompt and a text, or ids with or without a loss mask."""
 
     line: int
@@ -31,14 +31,14 @@ class Chunk(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Encoder:
+class ChunkEncoder:
     """Turns documents into a chunk. Each document's result depends on it alone, however they are cut into chunks."""
 
     tokenizer: Tokenizer | None
     keep: Filter | None
     dtype: str
 
-    def __call__(self, documents: list[Document]) -> Chunk:
+    def __call__(self, documents: list[RawDocument]) -> Chunk:
         kept = [document for document in documents if self._keeps(document)] if self.keep else documents
         lines, texts, prompts, masks = zip(*kept, strict=True) if kept else ((), (), (), ())
         if self.tokenizer and set(map(type, texts)) == {str} and all(texts) and not any(prompts):
@@ -63,7 +63,7 @@ class Encoder:
                 loss_mask[stop - len(mask) : stop] = mask
         return tokens, lengths, loss_mask
 
-    def _keeps(self, document: Document) -> bool:
+    def _keeps(self, document: RawDocument) -> bool:
         assert self.keep and self.tokenizer
         text = document.text if isinstance(document.text, str) else self.tokenizer.decode(document.text)
         return self.keep(document.prompt + text)

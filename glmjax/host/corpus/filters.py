@@ -5,7 +5,6 @@ import inspect
 import re
 import types
 from collections.abc import Callable
-from typing import Any
 
 Filter = Callable[[str], bool]
 
@@ -23,6 +22,9 @@ def filter_english(text: str) -> bool:
     """Keep English prose, judging by its script and its commonest words. It needs no language model.
 
     A text too short to judge by its words is kept if all its letters are ASCII.
+
+    >>> filter_english("It rained all day."), filter_english("雨停了。")
+    (True, False)
     """
     words = _WORD.findall(text[:4096].lower())
     letters = sum(map(len, words))
@@ -34,12 +36,12 @@ def filter_english(text: str) -> bool:
     return foreign <= 0.1 * letters and len(common) >= 0.1 * len(words) and len(set(common)) > 1
 
 
-def identity(value: Any, depth: int = 3) -> Any:
+def describe_filter(value: object, depth: int = 3) -> object:
     """Describe a filter by its code and the values that it uses, so that a changed one never resumes old work.
 
-    An object shows its address, which differs between runs: in doubt, the work starts afresh.
+    Other objects are described by their repr. If that holds an address, it differs between runs and nothing resumes.
     """
-    inner = functools.partial(identity, depth=depth - 1)
+    inner = functools.partial(describe_filter, depth=depth - 1)
     if isinstance(value, types.FunctionType):
         used = inspect.getclosurevars(value)
         parts = [value.__code__, value.__defaults__, value.__kwdefaults__, used.nonlocals, used.globals]

@@ -1,4 +1,4 @@
-"""Tells which corpus a path stands for."""
+"""Finds the corpus that a path names: a prepared folder or a Megatron pair."""
 
 from pathlib import Path
 

@@ -3,21 +3,33 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.corpus.arrays import damaged
+from glmjax.host.formats import FileFormat
 
 NAME = "manifest.json"
 UNFINISHED = "unfinished.json"
-FORMAT, VERSION = "glmjax-corpus", 1
+FORMAT = FileFormat("glmjax-corpus", 1, "the manifest of a glmjax corpus")
 ARRAYS = ("bin", "starts", "lines", "mask")
 """The suffixes of the files that grow with the documents. The `idx` file follows from them."""
 
 
-def hash_of(value: Any) -> str:
-    """Hash plain values."""
+class TokenizerEntry(TypedDict):
+    """What a manifest records of the tokenizer."""
+
+    name: str
+    sha256: str
+    size: int
+    family: str | None
+    sentence_ends: Sequence[int]
+
+
+def hash_json(value: object) -> str:
+    """Hash a value as JSON, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
@@ -27,7 +39,7 @@ def hash_file(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def vocabulary_of(entry: dict[str, Any] | None) -> Vocabulary | None:
+def vocabulary_of(entry: TokenizerEntry | None) -> Vocabulary | None:
     """Read a manifest's entry for its tokenizer."""
     return Vocabulary(entry["size"], tuple(entry["sentence_ends"]), entry["family"]) if entry else None
 
@@ -44,23 +56,18 @@ class Manifest:
     job: str
     sources: list[dict[str, Any]]
     dropped: dict[str, int]
-    special_ids: dict[str, Any] | None
-    tokenizer: dict[str, Any] | None
+    special_ids: Mapping[str, object] | None
+    tokenizer: TokenizerEntry | None
 
     @property
     def digest(self) -> str:
         """A hash of the tokens, the documents' boundaries and the loss mask."""
-        return hash_of([self.sha256.get(suffix) for suffix in ("bin", "starts", "mask")])
-
-    @property
-    def vocabulary(self) -> Vocabulary | None:
-        """The tokenizer's size and terminators, if a tokenizer was given."""
-        return vocabulary_of(self.tokenizer)
+        return hash_json([self.sha256.get(suffix) for suffix in ("bin", "starts", "mask")])
 
     def to_json(self) -> str:
         """Return the file's text, with a line for each field."""
-        fields = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(self)}
-        fields["checksum"] = hash_of(fields)
+        fields = FORMAT.header() | dataclasses.asdict(self)
+        fields["checksum"] = hash_json(fields)
         return "{\n" + ",\n".join(f'  "{name}": {json.dumps(value)}' for name, value in fields.items()) + "\n}\n"
 
     @classmethod
@@ -71,14 +78,9 @@ class Manifest:
             fields = json.loads(path.read_bytes())
         except (ValueError, RecursionError) as error:
             raise damaged(path, f"it is not JSON ({error})") from error
-        if not isinstance(fields, dict) or fields.get("format") != FORMAT:
-            raise ValueError(f"{path} is not the manifest of a glmjax corpus")
-        if fields.get("version") != VERSION:
-            raise ValueError(
-                f"{path} has format version {fields.get('version')!r}, but this glmjax reads {VERSION}; upgrade glmjax"
-            )
+        FORMAT.check(path, fields)
         names = [field.name for field in dataclasses.fields(cls)]
-        if fields.pop("checksum", None) != hash_of(fields) or not fields.keys() >= set(names):
+        if fields.pop("checksum", None) != hash_json(fields) or not fields.keys() >= set(names):
             raise damaged(path, "its fields do not match its checksum")
         if Path(fields["prefix"]).name != fields["prefix"]:
             raise damaged(path, f"its prefix {fields['prefix']!r} lies outside the folder")

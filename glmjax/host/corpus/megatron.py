@@ -1,6 +1,5 @@
 """Megatron's `.bin`/`.idx` pair: flat tokens, and an index of sequences and documents."""
 
-import dataclasses
 import functools
 import hashlib
 import struct
@@ -27,19 +26,10 @@ def write_index(file: IO[bytes], starts: np.ndarray, dtype: np.dtype) -> None:
     file.writelines(np.arange(a, b, dtype="<i8").data for a, b in blocks(count + 1))
 
 
-@dataclasses.dataclass(frozen=True)
-class Pair:
-    """A mapped pair. Opening reads only the index's header and last entries."""
+class MegatronPair:
+    """`PREFIX.bin` and `PREFIX.idx`, mapped into memory. Opening reads only the index's header and last entries."""
 
-    path: Path
-    tokens: np.ndarray
-    lengths: np.ndarray
-    offsets: np.ndarray
-    boundaries: np.ndarray
-
-    @classmethod
-    def open(cls, prefix: Path) -> "Pair":
-        """Map `PREFIX.bin` and `PREFIX.idx`."""
+    def __init__(self, prefix: Path) -> None:
         path = Path(f"{prefix}.idx")
         index = mapped(path, np.uint8, path.stat().st_size)
         if len(index) < _HEADER.size or index[: len(_MAGIC)].tobytes() != _MAGIC:
@@ -57,7 +47,8 @@ class Pair:
             raise damaged(path, "its offsets do not follow from its lengths")
         dtype = np.dtype(_TYPES[code])
         total = int(offsets[-1]) // dtype.itemsize + int(lengths[-1]) if count else 0
-        return cls(path, mapped(Path(f"{prefix}.bin"), dtype, total), lengths, offsets, boundaries)
+        self.path, self.tokens = path, mapped(Path(f"{prefix}.bin"), dtype, total)
+        self.lengths, self.offsets, self.boundaries = lengths, offsets, boundaries
 
     @functools.cached_property
     def starts(self) -> np.ndarray:

@@ -4,20 +4,20 @@ import contextlib
 import errno
 import itertools
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from glmjax.core import checks
 from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.corpus import workers as pools
-from glmjax.host.corpus.chunks import Document, Encoder
-from glmjax.host.corpus.filters import Filter, identity
-from glmjax.host.corpus.manifest import NAME, VERSION, Manifest, hash_of, vocabulary_of
+from glmjax.host.corpus.chunks import ChunkEncoder, RawDocument
+from glmjax.host.corpus.filters import Filter, describe_filter
+from glmjax.host.corpus.manifest import FORMAT, NAME, Manifest, TokenizerEntry, hash_json, vocabulary_of
 from glmjax.host.corpus.reading import APPENDED_IDS, Corpus
-from glmjax.host.corpus.sources import Options, Source, find_sources, short_names
-from glmjax.host.corpus.writing import Writer, locked, tidy
+from glmjax.host.corpus.sources import InputFile, InputOptions, find_sources, short_names
+from glmjax.host.corpus.writing import CorpusWriter, clean_up, locked
 from glmjax.host.files import BadRecords, Paths, skipping
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
 
@@ -27,7 +27,7 @@ _DOCUMENT_COST = 32
 _MANY_BYTES = 2**26
 
 
-class Progress(NamedTuple):
+class PrepareProgress(NamedTuple):
     """What has been written so far, and about what share of the input that is."""
 
     share: float
@@ -35,7 +35,7 @@ class Progress(NamedTuple):
     tokens: int
 
 
-class _Place(NamedTuple):
+class _ChunkEnd(NamedTuple):
     """Where a chunk ends. `bad` is the source's count of bad records if the chunk is its last, or else None."""
 
     source: int
@@ -48,7 +48,7 @@ def prepare(
     out: str | os.PathLike,
     *,
     tokenizer: Tokenizer | str | os.PathLike | None = None,
-    special_ids: dict[str, Any] | Callable[[Vocabulary | None], dict[str, Any]] | None = None,
+    special_ids: Mapping[str, object] | Callable[[Vocabulary | None], Mapping[str, object]] | None = None,
     keep: Filter | None = None,
     columns: Mapping[str, str] | None = None,
     encoding: str = "utf-8",
@@ -58,7 +58,7 @@ def prepare(
     workers: int | None = None,
     processes: bool | None = False,
     scheduler: str | None = None,
-    progress: Callable[[Progress], None] | None = None,
+    progress: Callable[[PrepareProgress], None] | None = None,
 ) -> Corpus:
     """Tokenize documents into the folder `out`, and return the corpus.
 
@@ -80,6 +80,11 @@ def prepare(
             None uses them when the input is large enough to repay their start.
         scheduler: The address of a Dask scheduler, whose workers then tokenize.
         progress: Called after each chunk.
+
+    >>> _ = Path("news.txt").write_text("It rained.\\nIt stopped.\\n")
+    >>> corpus = prepare("news.txt", "news")
+    >>> len(corpus), len(corpus.tokens), corpus.origin(1)
+    (2, 21, 'news.txt, line 2')
     """
     folder = Path(out).expanduser()
     size = pools.cores() if workers is None else checks.integer("workers", workers, 1, 1024)
@@ -93,29 +98,29 @@ def prepare(
     eod_id = None if eod_id is None else checks.integer("eod_id", eod_id)
     loaded = None if tokenizer is None else load_tokenizer(tokenizer)
     with ThreadPoolExecutor(size) as executor:
-        sources = list(executor.map(Source.scan, find_sources(files, folder)))
-    kinds = (source.holds_ids(Options(None, None, columns, encoding, eod_id)) for source in sources)
+        sources = list(executor.map(InputFile.scan, find_sources(files, folder)))
+    kinds = (source.holds_ids(InputOptions(None, None, columns, encoding, eod_id)) for source in sources)
     if loaded is None and not next((ids for ids in kinds if ids is not None), False):
         loaded = load_tokenizer()
     if keep and loaded is None:
         raise ValueError(f"{sources[0].path} holds ids, so a filter needs the tokenizer that made them")
-    known = _tokenizer_entry(loaded, sources)
-    options = Options(loaded, known, columns, encoding, eod_id)
-    encoder = Encoder(loaded, keep, "<u2" if known and known["size"] + APPENDED_IDS <= 2**16 else "<i4")
-    ids = special_ids(vocabulary_of(known)) if callable(special_ids) else special_ids
+    entry = _tokenizer_entry(loaded, sources)
+    options = InputOptions(loaded, entry, columns, encoding, eod_id)
+    encoder = ChunkEncoder(loaded, keep, "<u2" if entry and entry["size"] + APPENDED_IDS <= 2**16 else "<i4")
+    ids = special_ids(vocabulary_of(entry)) if callable(special_ids) else special_ids
     if not isinstance(ids, dict | None):
         raise TypeError(f"special_ids must be a dict, such as config.ids.as_dict(), got {ids!r:.80}")
     names = short_names(sources)
-    settings = [VERSION, known and known["sha256"], ids, identity(keep), dict(columns or {}), encoding, eod_id]
-    keys = [hash_of(settings)]
+    settings = [entry and entry["sha256"], ids, describe_filter(keep), dict(columns or {}), encoding, eod_id]
+    keys = [hash_json([FORMAT.version, *settings])]
     for name, source in zip(names, sources, strict=True):
-        keys.append(hash_of([keys[-1], name, source.sha256]))
+        keys.append(hash_json([keys[-1], name, source.sha256]))
 
-    def start_pool() -> contextlib.AbstractContextManager[pools.Pool]:
+    def start_pool() -> contextlib.AbstractContextManager[pools.WorkerPool]:
         if scheduler is not None:
             return pools.cluster(encoder, scheduler)
-        repays = size > 1 and sum(source.size for source in sources) > _MANY_BYTES
-        return (pools.processes if processes or (processes is None and repays) else pools.threads)(encoder, size)
+        large = size > 1 and sum(source.size for source in sources) > _MANY_BYTES
+        return (pools.processes if processes or (processes is None and large) else pools.threads)(encoder, size)
 
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder), skipping(skip_bad) as bad, _explaining_a_full_disk(folder):
@@ -127,7 +132,7 @@ def prepare(
                 f"{folder} holds a corpus made from other files or options; choose another folder, "
                 "or replace it with --overwrite (overwrite=True in Python)"
             )
-        with start_pool() as pool, Writer(folder, keys, bad.skip, encoder.dtype, old) as writer:
+        with start_pool() as pool, CorpusWriter(folder, keys, bad.skip, encoder.dtype, old) as writer:
             _write(sources, options, bad, pool, writer, progress)
             if not writer.state.documents:
                 writer.discard()
@@ -139,11 +144,11 @@ def prepare(
                 {"name": name, "sha256": source.sha256, **done}
                 for name, source, done in zip(names, sources, writer.state.done, strict=True)
             ]
-            writer.publish(sources=entries, special_ids=ids, tokenizer=known)
+            writer.publish(sources=entries, special_ids=ids, tokenizer=entry)
         return Corpus.open(folder)
 
 
-def _tokenizer_entry(tokenizer: Tokenizer | None, sources: list[Source]) -> dict[str, Any] | None:
+def _tokenizer_entry(tokenizer: Tokenizer | None, sources: list[InputFile]) -> TokenizerEntry | None:
     """Describe the tokenizer for the manifest, and refuse stored corpora that another one made."""
     corpora = [source.corpus for source in sources if source.corpus is not None]
     if tokenizer is None:
@@ -167,7 +172,7 @@ def _existing(folder: Path) -> Manifest | None:
     if not (folder / NAME).exists():
         return None
     manifest = Manifest.read(folder)
-    tidy(folder, manifest)
+    clean_up(folder, manifest)
     return manifest
 
 
@@ -183,38 +188,39 @@ def _explaining_a_full_disk(folder: Path) -> Iterator[None]:
 
 
 def _chunks(
-    sources: list[Source], options: Options, bad: BadRecords, first: int, skip: int
-) -> Iterator[tuple[_Place, list[Document]]]:
+    sources: list[InputFile], options: InputOptions, bad: BadRecords, first: int, skip: int
+) -> Generator[tuple[_ChunkEnd, list[RawDocument]], None, None]:
     """Cut the sources into chunks, from the document after the first `skip` of source number `first`."""
     for number in range(first, len(sources)):
         before, load = bad.count, 0
-        chunk: list[Document] = []
+        chunk: list[RawDocument] = []
         for document in itertools.islice(sources[number].documents(options, bad), skip * (number == first), None):
             chunk.append(document)
             load += len(document.text) + len(document.prompt) + _DOCUMENT_COST
             if load >= CHUNK:
-                yield _Place(number, document.line, None), chunk
+                yield _ChunkEnd(number, document.line, None), chunk
                 chunk, load = [], 0
-        yield _Place(number, 0, bad.count - before), chunk
+        yield _ChunkEnd(number, 0, bad.count - before), chunk
 
 
 def _write(
-    sources: list[Source],
-    options: Options,
+    sources: list[InputFile],
+    options: InputOptions,
     bad: BadRecords,
-    pool: pools.Pool,
-    writer: Writer,
-    progress: Callable[[Progress], None] | None,
+    pool: pools.WorkerPool,
+    writer: CorpusWriter,
+    progress: Callable[[PrepareProgress], None] | None,
 ) -> None:
     state = writer.state
     offsets = [0, *itertools.accumulate(source.size for source in sources)]
-    for place, chunk in pool.in_order(_chunks(sources, options, bad, len(state.done), state.read)):
-        source = sources[place.source]
-        writer.append(chunk)
-        share = min(place.line / source.lines, 1) if source.lines else 0
-        if place.bad is not None:
-            writer.end_source(source.unit, place.bad)
-            share = 1
-        if progress:
-            done = offsets[place.source] + share * source.size
-            progress(Progress(done / max(offsets[-1], 1), state.documents, state.tokens))
+    with contextlib.closing(_chunks(sources, options, bad, len(state.done), state.read)) as chunks:
+        for end, chunk in pool.in_order(chunks):
+            source = sources[end.source]
+            writer.append(chunk)
+            share = min(end.line / source.lines, 1) if source.lines else 0
+            if end.bad is not None:
+                writer.end_source(source.unit, end.bad)
+                share = 1
+            if progress:
+                done = offsets[end.source] + share * source.size
+                progress(PrepareProgress(done / max(offsets[-1], 1), state.documents, state.tokens))

@@ -8,7 +8,7 @@ import operator
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import SupportsIndex
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from glmjax.core import checks
 from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.corpus import locating, megatron
 from glmjax.host.corpus.arrays import blocks, damaged, joined, mapped
-from glmjax.host.corpus.manifest import Manifest, hash_file
+from glmjax.host.corpus.manifest import Manifest, hash_file, vocabulary_of
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
 
 APPENDED_IDS = 512
@@ -31,26 +31,29 @@ class Corpus(abc.ABC):
 
     Attributes:
         tokens: Every id, in one flat read-only array.
+        starts: Where each document starts in `tokens`, then the count of tokens, as int64.
         loss_mask: For each token 1 if it is scored and 0 if not, as uint8; None if all are scored.
         vocabulary: The tokenizer's size and terminators, or None if the tokenizer is unknown.
         tokenizer_digest: That tokenizer's `digest`, or None.
         manifest: What `prepare` recorded, or None.
         path: Where the corpus lies, or None if in memory. A corpus on disk pickles as its path.
         eod_id: The id that closes each stored document, if `open` was told of one. See `closed_by`.
+
+    >>> corpus = Corpus.from_lists([[5, 6, 7], [8, 9]])
+    >>> corpus
+    <corpus in memory: 2 documents, 5 tokens>
+    >>> corpus[1].tolist()
+    [8, 9]
     """
 
     tokens: np.ndarray
+    starts: np.ndarray
     loss_mask: np.ndarray | None = None
     vocabulary: Vocabulary | None = None
     tokenizer_digest: str | None = None
     manifest: Manifest | None = None
     path: Path | None = None
     eod_id: int | None = None
-
-    @functools.cached_property
-    @abc.abstractmethod
-    def starts(self) -> np.ndarray:
-        """Where each document starts in `tokens`, then the count of tokens, as int64."""
 
     @functools.cached_property
     @abc.abstractmethod
@@ -68,13 +71,13 @@ class Corpus(abc.ABC):
             eod_id: The id that ends each document of a plain pair, where that is not the config's own.
         """
         found, prepared = locating.locate(Path(path).expanduser().absolute())
-        corpus = _Prepared(found) if prepared else _Plain(found)
+        corpus = _PreparedCorpus(found) if prepared else _MegatronCorpus(found)
         if eod_id is not None:
             if not corpus._ends_in(checks.integer("eod_id", eod_id)):
                 raise ValueError(f"eod_id is {eod_id}, but the documents of {path} do not end in that id")
             corpus.eod_id = int(eod_id)
         if tokenizer is not None:
-            corpus._adopt(tokenizer)
+            corpus._set_tokenizer(tokenizer)
         return corpus
 
     @staticmethod
@@ -90,9 +93,9 @@ class Corpus(abc.ABC):
         tokenizer: Tokenizer | str | os.PathLike | None = None,
     ) -> "Corpus":
         """Hold documents in memory. Leave out ENC and eos: the loader adds them."""
-        corpus = _InMemory(list(documents), None if loss_masks is None else list(loss_masks))
+        corpus = _MemoryCorpus(list(documents), None if loss_masks is None else list(loss_masks))
         if tokenizer is not None:
-            corpus._adopt(tokenizer)
+            corpus._set_tokenizer(tokenizer)
         return corpus
 
     def __len__(self) -> int:
@@ -106,7 +109,7 @@ class Corpus(abc.ABC):
     def __repr__(self) -> str:
         return f"<corpus {self.path or 'in memory'}: {len(self):,} documents, {len(self.tokens):,} tokens>"
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         if self.path is None:
             return super().__reduce_ex__(protocol)
         return _reopen, (self.path, self.digest, self.vocabulary, self.tokenizer_digest, self.eod_id)
@@ -125,10 +128,10 @@ class Corpus(abc.ABC):
 
     def check_tokenizer(self, tokenizer: Tokenizer) -> None:
         """Refuse a tokenizer other than the one that made this corpus or, if that is unknown, one too small."""
-        if self.manifest and (known := self.manifest.tokenizer):
-            if known["sha256"] != tokenizer.digest:
+        if self.manifest and (entry := self.manifest.tokenizer):
+            if entry["sha256"] != tokenizer.digest:
                 raise ValueError(
-                    f"{self.path} was made with the tokenizer {known['name']} (hash {known['sha256'][:12]}), not with "
+                    f"{self.path} was made with the tokenizer {entry['name']} (hash {entry['sha256'][:12]}), not with "
                     f"{tokenizer.name} (hash {tokenizer.digest[:12]}); give that tokenizer, or prepare the text again"
                 )
             return
@@ -146,9 +149,9 @@ class Corpus(abc.ABC):
         self.starts  # noqa: B018 (a plain pair checks its index here)
 
     def spot_check(self) -> None:  # noqa: B027 (only a prepared corpus has hashes to compare with)
-        """Look for damage as far as that takes a moment, whatever the size."""
+        """Check the hashes of the arrays that are small enough to check at once."""
 
-    def _adopt(self, source: Tokenizer | str | os.PathLike) -> None:
+    def _set_tokenizer(self, source: Tokenizer | str | os.PathLike) -> None:
         tokenizer = load_tokenizer(source)
         self.check_tokenizer(tokenizer)
         self.vocabulary, self.tokenizer_digest = self.vocabulary or tokenizer.vocabulary, tokenizer.digest
@@ -184,29 +187,25 @@ def _reopen(
     return corpus
 
 
-class _Prepared(Corpus):
+class _PreparedCorpus(Corpus):
     path: Path
     manifest: Manifest
 
     def __init__(self, folder: Path) -> None:
         self.path, self.manifest = folder, Manifest.read(folder)
-        self.vocabulary, self._checked = self.manifest.vocabulary, False
-        self.tokenizer_digest = (self.manifest.tokenizer or {}).get("sha256")
+        self.vocabulary, self._checked = vocabulary_of(self.manifest.tokenizer), False
+        self.tokenizer_digest = self.manifest.tokenizer["sha256"] if self.manifest.tokenizer else None
         documents, tokens = self.manifest.documents, self.manifest.tokens
         self.tokens = mapped(self._file("bin"), np.dtype(self.manifest.dtype).newbyteorder("<"), tokens)
-        self._starts = mapped(self._file("starts"), "<i8", documents + 1)
+        self.starts = mapped(self._file("starts"), "<i8", documents + 1)
         self._lines = mapped(self._file("lines"), "<i8", documents)
         if "mask" in self.manifest.sha256:
             self.loss_mask = mapped(self._file("mask"), np.uint8, tokens)
-        if self._starts[0] != 0 or self._starts[-1] != tokens:
+        if self.starts[0] != 0 or self.starts[-1] != tokens:
             raise damaged(self._file("starts"), f"it does not run from 0 to {tokens:,}")
 
     def _file(self, suffix: str) -> Path:
         return self.path / f"{self.manifest.prefix}.{suffix}"
-
-    @functools.cached_property
-    def starts(self) -> np.ndarray:
-        return self._starts
 
     @functools.cached_property
     def digest(self) -> str:
@@ -223,7 +222,7 @@ class _Prepared(Corpus):
             self._compare(suffix, hash_file(self._file(suffix)))
 
     def spot_check(self) -> None:
-        arrays = {"bin": self.tokens, "starts": self._starts, "mask": self.loss_mask}
+        arrays = {"bin": self.tokens, "starts": self.starts, "mask": self.loss_mask}
         for suffix in () if self._checked else self.manifest.sha256:
             if (array := arrays.get(suffix)) is not None and array.nbytes <= CHECKED_BYTES:
                 self._compare(suffix, hashlib.sha256(array.data).hexdigest())
@@ -234,37 +233,25 @@ class _Prepared(Corpus):
             raise damaged(self._file(suffix), "its hash is not the one in the manifest")
 
 
-class _Plain(Corpus):
-    def __init__(self, prefix: Path) -> None:
-        self._pair = megatron.Pair.open(prefix)
-        self.path, self.tokens = self._pair.path, self._pair.tokens
+class _MegatronCorpus(megatron.MegatronPair, Corpus):
+    path: Path
+    starts: np.ndarray
 
     def __len__(self) -> int:
-        return len(self._pair.boundaries) - 1
-
-    @functools.cached_property
-    def starts(self) -> np.ndarray:
-        return self._pair.starts
-
-    @functools.cached_property
-    def digest(self) -> str:
-        return self._pair.digest
+        return len(self.boundaries) - 1  # without `starts`, which reads the whole index
 
 
-class _InMemory(Corpus):
+class _MemoryCorpus(Corpus):
     def __init__(self, documents: list[Sequence[int]], loss_masks: list[Sequence[int]] | None) -> None:
         self.tokens = joined("documents", documents, checks.INT32_MAX).astype("<i4")
         self.tokens.flags.writeable = False
-        self._lengths = [len(document) for document in documents]
+        lengths = [len(document) for document in documents]
+        self.starts = np.cumsum([0, *lengths], dtype=np.int64)
         if loss_masks is not None:
             self.loss_mask = joined("loss_masks", loss_masks, 1).astype(np.uint8)
-            for number, (ids, mask) in enumerate(itertools.zip_longest(self._lengths, map(len, loss_masks))):
+            for number, (ids, mask) in enumerate(itertools.zip_longest(lengths, map(len, loss_masks))):
                 if ids != mask:
                     raise ValueError(f"documents[{number}] has {ids} ids, but loss_masks[{number}] has {mask} values")
-
-    @functools.cached_property
-    def starts(self) -> np.ndarray:
-        return np.cumsum([0, *self._lengths], dtype=np.int64)
 
     @functools.cached_property
     def digest(self) -> str:

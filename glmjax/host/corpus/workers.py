@@ -3,28 +3,29 @@
 import collections
 import contextlib
 import multiprocessing
+import operator
 import os
 import pickle
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from glmjax.core import checks
-from glmjax.host.corpus.chunks import Chunk, Document, Encoder
+from glmjax.host.corpus.chunks import Chunk, ChunkEncoder, RawDocument
 
 Tag = TypeVar("Tag")
 _CONNECT_SECONDS = 30
 
 
-class Pool(NamedTuple):
-    """Starts the work on one chunk, and says how many can run at once."""
+class WorkerPool(NamedTuple):
+    """Workers of any kind: `submit` starts the work on one chunk, and `size` chunks can run at once."""
 
-    submit: Callable[[list[Document]], "Future[Chunk]"]
+    submit: Callable[[list[RawDocument]], "Future[Chunk]"]
     size: int
 
-    def in_order(self, work: Iterable[tuple[Tag, list[Document]]]) -> Iterator[tuple[Tag, Chunk]]:
+    def in_order(self, work: Iterable[tuple[Tag, list[RawDocument]]]) -> Iterator[tuple[Tag, Chunk]]:
         """Yield each tag with its result, reading only so far ahead that every worker stays busy."""
         running: collections.deque[tuple[Tag, Future[Chunk]]] = collections.deque()
         for tag, documents in work:
@@ -42,16 +43,16 @@ def cores() -> int:
 
 
 @contextlib.contextmanager
-def threads(encoder: Encoder, size: int) -> Iterator[Pool]:
+def threads(encoder: ChunkEncoder, size: int) -> Iterator[WorkerPool]:
     """Threads start at once and take any filter. The tokenizers' libraries run outside Python's lock."""
     executor = ThreadPoolExecutor(size)
     try:
-        yield Pool(lambda documents: executor.submit(encoder, documents), size)
+        yield WorkerPool(lambda documents: executor.submit(encoder, documents), size)
     finally:
         executor.shutdown(cancel_futures=True)
 
 
-_encoder: Encoder
+_encoder: ChunkEncoder
 
 
 def _start_process(encoder: bytes) -> None:
@@ -69,35 +70,34 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _encode_in_process(documents: list[Document]) -> Chunk:
+def _encode_in_process(documents: list[RawDocument]) -> Chunk:
     return _encoder(documents)
 
 
 @contextlib.contextmanager
-def processes(encoder: Encoder, size: int) -> Iterator[Pool]:
+def processes(encoder: ChunkEncoder, size: int) -> Iterator[WorkerPool]:
     """Processes also run filters and tokenizers written in Python side by side."""
     try:
         pickled = pickle.dumps(encoder)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise TypeError(f"with processes=True, keep must be a function at the top of a module: {error}") from error
+    start_method = multiprocessing.get_start_method(allow_none=True)
     # Never fork: the caller may have started JAX.
     executor = ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _start_process, (pickled,))
     try:
-        yield Pool(lambda documents: executor.submit(_encode_in_process, documents), size)
+        yield WorkerPool(lambda documents: executor.submit(_encode_in_process, documents), size)
     finally:
         executor.shutdown(cancel_futures=True)
+        # Spawning fixes the default start method, after which the user's own set_start_method would fail.
+        multiprocessing.set_start_method(start_method, force=True)
 
 
-def _unwrap(parcel: Callable[[], Any]) -> Any:
-    return parcel()
-
-
-def _encode_on_cluster(encoder: Encoder, parcel: Callable[[], list[Document]]) -> Chunk:
-    return encoder(parcel())
+def _encode_on_cluster(encoder: ChunkEncoder, get_documents: Callable[[], list[RawDocument]]) -> Chunk:
+    return encoder(get_documents())
 
 
 @contextlib.contextmanager
-def cluster(encoder: Encoder, address: str) -> Iterator[Pool]:
+def cluster(encoder: ChunkEncoder, address: str) -> Iterator[WorkerPool]:
     """Workers get text and return ids, so they need glmjax but no shared disk."""
     distributed = checks.extra("distributed", "dask")
     with distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
@@ -107,8 +107,8 @@ def cluster(encoder: Encoder, address: str) -> Iterator[Pool]:
             raise TimeoutError(f"the Dask scheduler at {address} has no worker; start one with: dask worker") from error
         # A task, not scattered data, so that it is made again if its worker dies.
         # Dask would search plain arguments item by item for tasks; it leaves a closure alone.
-        shared = client.submit(_unwrap, lambda: encoder, pure=False)
-        yield Pool(
+        shared = client.submit(operator.call, lambda: encoder, pure=False)
+        yield WorkerPool(
             lambda documents: client.submit(_encode_on_cluster, shared, lambda: documents, pure=False),
             sum(client.nthreads().values()),
         )

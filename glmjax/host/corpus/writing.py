@@ -11,9 +11,9 @@ import itertools
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -21,14 +21,14 @@ from glmjax.host.atomic import replacing, sync
 from glmjax.host.corpus import megatron
 from glmjax.host.corpus.arrays import blocks, mapped
 from glmjax.host.corpus.chunks import Chunk
-from glmjax.host.corpus.manifest import ARRAYS, NAME, UNFINISHED, Manifest, hash_file
+from glmjax.host.corpus.manifest import ARRAYS, NAME, UNFINISHED, Manifest, TokenizerEntry, hash_file
 
 SAVE_SECONDS = 5.0
 
 
 @dataclasses.dataclass
-class State:
-    """How far a job has come.
+class Checkpoint:
+    """How far a run of `prepare` has come. `unfinished.json` stores these fields by name.
 
     Attributes:
         key: A hash of the options and of every source that has been touched.
@@ -41,7 +41,7 @@ class State:
     key: str
     prefix: str
     replaces: str | None
-    done: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    done: list[dict[str, int | str]] = dataclasses.field(default_factory=list)
     earlier: int = 0
     read: int = 0
     documents: int = 0
@@ -76,17 +76,17 @@ def _remove(folder: Path, prefix: str) -> None:
         (folder / f"{Path(prefix).name}.{suffix}").unlink(missing_ok=True)
 
 
-def _saved_states(folder: Path) -> list[State]:
-    """Return the latest state, then that at the start of its source; or nothing."""
+def _saved_states(folder: Path) -> list[Checkpoint]:
+    """Return the latest checkpoint and the one at the start of its source, or [] if no run is unfinished."""
     try:
-        return [State(**fields) for fields in json.loads((folder / UNFINISHED).read_bytes())]
+        return [Checkpoint(**fields) for fields in json.loads((folder / UNFINISHED).read_bytes())]
     except FileNotFoundError:
         return []
     except (ValueError, TypeError) as error:
         raise ValueError(f"{folder / UNFINISHED} is not a record of this glmjax's work; remove it") from error
 
 
-def tidy(folder: Path, manifest: Manifest) -> None:
+def clean_up(folder: Path, manifest: Manifest) -> None:
     """Remove what the job that wrote `manifest` no longer needs."""
     if (saved := _saved_states(folder)) and saved[0].prefix == manifest.prefix:
         if saved[0].replaces:
@@ -94,7 +94,7 @@ def tidy(folder: Path, manifest: Manifest) -> None:
         (folder / UNFINISHED).unlink()
 
 
-class Writer(contextlib.ExitStack):
+class CorpusWriter(contextlib.ExitStack):
     """Appends chunks to the corpus in a folder, from where the same work last stopped.
 
     Args:
@@ -114,10 +114,10 @@ class Writer(contextlib.ExitStack):
                 _remove(folder, saved[0].prefix)
             old = replaces.prefix if replaces else None
             names = itertools.chain(["tokens"], (f"tokens-{number}" for number in itertools.count(2)))
-            usable = [State(keys[0], next(n for n in names if n != old and not any(folder.glob(f"{n}.*"))), old)]
+            usable = [Checkpoint(keys[0], next(n for n in names if n != old and not any(folder.glob(f"{n}.*"))), old)]
         self.state, self._source_start = usable[0], copy.deepcopy(usable[-1])
 
-    def __enter__(self) -> "Writer":
+    def __enter__(self) -> "CorpusWriter":
         self._save()  # first, so that no file is ever left without a record of it
         self._path("idx").unlink(missing_ok=True)
         with contextlib.ExitStack() as opened:
@@ -155,12 +155,17 @@ class Writer(contextlib.ExitStack):
         self.state.dropped["bad"] += bad
         self._source_start = dataclasses.replace(self.state, done=[*self.state.done], dropped={**self.state.dropped})
 
-    def publish(self, **fields: Any) -> None:
+    def publish(
+        self,
+        sources: list[dict[str, int | str]],
+        special_ids: Mapping[str, object] | None,
+        tokenizer: TokenizerEntry | None,
+    ) -> None:
         """Write the index and then the manifest, with these further fields."""
         state = self.state
         self._save()
         self.close()
-        with replacing(self._path("idx")) as file:
+        with replacing(self._path("idx"), locked=True) as file:
             megatron.write_index(file, mapped(self._path("starts"), "<i8", state.documents + 1), self._dtype)
         if not state.masked:
             self._path("mask").unlink()
@@ -172,11 +177,13 @@ class Writer(contextlib.ExitStack):
             sha256={suffix: hash_file(path) for suffix in ("idx", *ARRAYS) if (path := self._path(suffix)).exists()},
             job=state.key,
             dropped=state.dropped,
-            **fields,
+            sources=sources,
+            special_ids=special_ids,
+            tokenizer=tokenizer,
         )
-        with replacing(self._folder / NAME) as file:
+        with replacing(self._folder / NAME, locked=True) as file:
             file.write(manifest.to_json().encode())
-        tidy(self._folder, manifest)
+        clean_up(self._folder, manifest)
 
     def discard(self) -> None:
         """Remove the work, which can never be finished."""
@@ -187,17 +194,17 @@ class Writer(contextlib.ExitStack):
     def _path(self, suffix: str) -> Path:
         return self._folder / f"{self.state.prefix}.{suffix}"
 
-    def _sizes(self, state: State) -> dict[str, int]:
+    def _sizes(self, state: Checkpoint) -> dict[str, int]:
         sizes = (self._dtype.itemsize * state.tokens, 8 * state.documents + 8, 8 * state.documents)
         return dict(zip(ARRAYS, (*sizes, state.tokens * state.masked), strict=True))
 
-    def _is_on_disk(self, state: State) -> bool:
+    def _is_on_disk(self, state: Checkpoint) -> bool:
         paths = {self._folder / f"{state.prefix}.{suffix}": size for suffix, size in self._sizes(state).items() if size}
         return all(path.exists() and path.stat().st_size >= size for path, size in paths.items())
 
     def _save(self) -> None:
         for file in self._files.values():
             sync(file)
-        with replacing(self._folder / UNFINISHED) as file:
+        with replacing(self._folder / UNFINISHED, locked=True) as file:
             file.write(json.dumps([vars(self.state), vars(self._source_start)]).encode())
         self._saved_at = time.monotonic()

@@ -2,24 +2,23 @@
 
 import reprlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
 
 from glmjax.core import checks
 from glmjax.host.files.records import Record
 
-Wanted = Sequence[str] | Mapping[str, str | Sequence[str]]
+FieldNames = Sequence[str] | Mapping[str, str | Sequence[str]]
 """The names of fields, or for each field the columns that may hold it, best first."""
 
 
 def fold(name: str) -> str:
-    """Drop what people do not count as part of a column's name: letter case and outer spaces."""
+    """Normalize a column's name, so that letter case and outer spaces do not matter."""
     return name.strip().casefold()
 
 
 class Fields:
     """The wanted fields, after the user's `columns` have replaced the usual names."""
 
-    def __init__(self, wanted: Wanted | None, optional: Collection[str], columns: Mapping[str, str] | None) -> None:
+    def __init__(self, wanted: FieldNames | None, optional: Collection[str], columns: Mapping[str, str] | None) -> None:
         if not isinstance(columns, Mapping | None) or not all(isinstance(v, str) for v in (columns or {}).values()):
             raise TypeError(f"columns must map fields to column names, such as {{'text': 'body'}}, got {columns!r}")
         columns = columns or {}
@@ -57,8 +56,8 @@ class Fields:
                 )
         return found
 
-    def among(self, keys: Sequence[str], header: Record) -> list[str]:
-        """Return the columns to read from a file that declares `keys` at `header`, or blame the header."""
+    def columns_to_read(self, keys: Sequence[str], header: Record) -> list[str]:
+        """Return the columns to read from a file whose columns are `keys`. An error points at `header`."""
         try:
             return list(dict.fromkeys(self.find(keys).values() or keys))
         except ValueError as error:
@@ -69,7 +68,7 @@ class Fields:
         folded = set(map(fold, keys))
         return all(any(fold(name) in folded for name in self.names[field]) for field in self.required)
 
-    def pick(self, value: Any) -> Any:
+    def pick(self, value: object) -> dict[str, object]:
         """Return the wanted fields of a record; optional ones that it lacks are left out."""
         if type(value) is not dict:
             if type(value) is str and len(self.required) == 1:

@@ -3,40 +3,33 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from glmjax.host.files import text as limits
-from glmjax.host.files.records import BadRecord, BadRecords, Found
-from glmjax.host.files.text import Text
+from glmjax.host.files.records import BadRecord, BadRecords, RecordTuple
+from glmjax.host.files.text import TextFile
 
 MAX_DEPTH = 100
 _BLANK = " \t\n\ufeff\x1a"  # joined files keep their byte order marks, and DOS's end-of-file mark
-_GAP = re.compile(f"[{_BLANK}]*")
-_COMMA = re.compile(r"[ \t\n]*,[ \t\n]*(?=[{\[])")
+_NOT_BLANK = re.compile(f"[^{_BLANK}]")
 _GROUPS = {dict, list}
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _TOO_DEEP = f"JSON may be nested {MAX_DEPTH} deep at most"
 
 
-class _Spelled(float):
+class _SpelledFloat(float):
     """A number that prints as the file spells it: an answer of 1.50 must not become 1.5."""
 
-    spelling: str
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
 
     def __str__(self) -> str:
         return self.spelling
 
 
-def _spelled(spelling: str) -> float:
-    number = _Spelled(spelling)
-    number.spelling = spelling
-    return number
+_decode = json.JSONDecoder(parse_float=_SpelledFloat, strict=False).raw_decode
 
 
-_decode = json.JSONDecoder(parse_float=_spelled, strict=False).raw_decode
-
-
-def _contents_fault(value: Any) -> str | None:
+def _contents_fault(value: object) -> str | None:
     """Look for nesting past the limit, and for escapes such as \\ud83d that no tokenizer takes."""
     level = [value]
     for _ in range(MAX_DEPTH + 1):
@@ -51,7 +44,7 @@ def _contents_fault(value: Any) -> str | None:
     return _TOO_DEEP
 
 
-def _fault(source: str, value: Any) -> str | None:
+def _fault(source: str, value: object) -> str | None:
     # Walking every value would double the cost of reading, so the source is screened first.
     if "\\" in source and _SURROGATE.search(source):
         return _contents_fault(value)
@@ -67,7 +60,7 @@ def _cause(error: Exception) -> str:
     return _TOO_DEEP if isinstance(error, RecursionError) else "a number has too many digits; put it in quotes"
 
 
-def _first_line(head: str) -> tuple[Any, str, str]:
+def _first_line(head: str) -> tuple[object, str, str]:
     """Return the value on the first line (None if it is no whole value), that line, and what follows."""
     line, _, rest = head.lstrip(_BLANK).partition("\n")
     line = line.rstrip(_BLANK)
@@ -79,28 +72,30 @@ def _first_line(head: str) -> tuple[Any, str, str]:
 
 
 def looks_like_json(head: str) -> bool:
-    """Say whether a file with no telling name begins with a JSON object or an array of them."""
+    """Say whether a file begins with a JSON object or an array of them."""
     return re.match(rf'[{_BLANK}]*(\[\s*)?\{{\s*"[^"\n]*"\s*:', head) is not None
 
 
-def read_json(text: Text, bad: BadRecords, one_a_line: bool) -> Iterator[Found]:
+def read_json(text: TextFile, bad: BadRecords, one_a_line: bool) -> Iterator[RecordTuple]:
     """Yield the records in any layout. `one_a_line` is what the file's name suggests."""
     value, line, rest = _first_line(text.head)
     if line.startswith("["):
-        # A first line too long to see whole: only the name can tell an array from lines of arrays.
+        # If the first line is longer than `head`, only the file's name tells one array from an array on each line.
         unseen = one_a_line and not rest and len(text.head) == limits.BLOCK and not looks_like_json(line)
-        spans = not (unseen or (value is not None and rest))
+        spans_lines = not (unseen or (value is not None and rest))
     else:
-        spans = line.startswith("{") and value is None and bool(rest) and (rest[0] != "{" or line.endswith(("[", ":")))
-    return _Scanner(text).records(bad) if spans else _read_lines(text, bad)
+        spans_lines = (
+            line.startswith("{") and value is None and bool(rest) and (rest[0] != "{" or line.endswith(("[", ":")))
+        )
+    return _JsonScanner(text).records(bad) if spans_lines else _read_lines(text, bad)
 
 
-def _read_lines(text: Text, bad: BadRecords) -> Iterator[Found]:
+def _read_lines(text: TextFile, bad: BadRecords) -> Iterator[RecordTuple]:
     for number, line in enumerate(text.lines(), 1):
         line = line.strip(_BLANK)
         if not line or line.isspace():
             continue
-        if not (cause := text.faulty and text.fault(line)):
+        if not (cause := text.has_bad_text and text.fault(line)):
             try:
                 value, end = _decode(line)
                 if end < len(line) and line[end:] != ",":
@@ -114,17 +109,21 @@ def _read_lines(text: Text, bad: BadRecords) -> Iterator[Found]:
             yield text.path, number, value, "line"
 
 
-class _Scanner:
-    """Walks values that pay no heed to lines, holding one block or one value at a time."""
+class _JsonScanner:
+    """Reads arrays, and objects that span lines, holding one block or one record in memory at a time.
 
-    def __init__(self, text: Text) -> None:
+    The standard library parses each record. Streaming parsers such as ijson report no line numbers, respell
+    numbers, and stop at a trailing comma or at one record that is not text.
+    """
+
+    def __init__(self, text: TextFile) -> None:
         self.text, self.buffer, self.at, self.line = text, text.head, 0, 1
 
     def _refill(self) -> bool:
         held = len(self.buffer) - self.at
         if held > limits.MAX_RECORD:
             raise self.text.too_long(self.line)
-        # Doubling keeps the repeated attempts at one long value linear in all.
+        # A long value is parsed again after each refill. Doubling the buffer keeps the total time linear.
         more = self.text.read(max(limits.BLOCK, min(held, limits.MAX_RECORD + 1 - held)))
         if more:
             self.buffer, self.at = self.buffer[self.at :] + more, 0
@@ -135,26 +134,23 @@ class _Scanner:
         self.at = end
 
     def _peek(self) -> str:
-        """Pass white space, and return the next character, or nothing at the end."""
-        while True:
-            self._advance(_GAP.match(self.buffer, self.at).end())  # type: ignore[union-attr]
-            if self.at < len(self.buffer) or not self._refill():
-                return self.buffer[self.at : self.at + 1]
-
-    def _take(self, mark: str) -> bool:
-        found = self._peek() == mark
-        self.at += found
-        return found
+        """Skip white space, and return the next character, or "" at the end of the file."""
+        while not (found := _NOT_BLANK.search(self.buffer, self.at)):
+            self._advance(len(self.buffer))
+            if not self._refill():
+                return ""
+        self._advance(found.start())
+        return found[0]
 
     def _stop(self, cause: str) -> BadRecord:
         """Return an error that cannot be skipped, because nothing shows where the next record begins."""
         cause = self.text.fault(self.buffer[max(self.at - 20, 0) : self.at + 20]) or cause
         return BadRecord(self.text.path, self.line, f"{cause}. The rest of the file cannot be read")
 
-    def _value(self) -> tuple[Any, str]:
+    def _value(self) -> tuple[object, str]:
         """Return the next value and its source."""
         while True:
-            # A value or an error this close to the end may come of a number, word or escape that the block cuts.
+            # This close to the buffer's end, a number, word or escape may be cut in two, so more is read first.
             edge = len(self.buffer) - 16
             try:
                 value, end = _decode(self.buffer, self.at)
@@ -167,33 +163,26 @@ class _Scanner:
                 raise self._stop(_cause(error)) from None
             if end <= edge or not self._refill():
                 source = self.buffer[self.at : end]
-                self._advance(end)
+                self.at, self.line = end, self.line + source.count("\n")
                 return value, source
 
-    def _starts(self) -> Iterator[None]:
-        """Stop at each record: the items of top-level arrays, and other top-level values."""
-        while self._peek():
-            if self._take("["):
-                while not self._take("]"):
-                    if not self._peek():
-                        raise self._stop("the file ends before the array's closing ]; was it cut short?")
-                    yield
-                    while comma := _COMMA.match(self.buffer, self.at):  # the usual case, in one step
-                        self._advance(comma.end())
-                        yield
-                    if not self._take(",") and self._peek() not in ("]", ""):
-                        raise self._stop("not valid JSON: a comma is missing before this record")
-            else:
-                yield
-                self._take(",")
-
-    def records(self, bad: BadRecords) -> Iterator[Found]:
-        """Yield the records, numbered by line or, if the file is one long line, by count."""
-        one_line = "\n" not in self.buffer.strip()
-        for count, _ in enumerate(self._starts(), 1):
+    def records(self, bad: BadRecords) -> Iterator[RecordTuple]:
+        """Yield the items of top-level arrays, and other top-level values. A file of one line numbers them by count."""
+        one_line, in_array, count = "\n" not in self.buffer.strip(), False, 0
+        while mark := self._peek():
+            if mark == ("]" if in_array else "["):
+                self.at, in_array = self.at + 1, not in_array
+                continue
+            count += 1
             line, unit = (count, "record") if one_line else (self.line, "line")
             value, source = self._value()
-            if cause := self.text.fault(source) or _fault(source, value):
+            if cause := (self.text.has_bad_text and self.text.fault(source)) or _fault(source, value):
                 bad.add(BadRecord(self.text.path, line, cause, unit))
             else:
                 yield self.text.path, line, value, unit
+            if self.buffer.startswith(",", self.at) or self._peek() == ",":  # the first test is the quick one
+                self.at += 1
+            elif in_array and self._peek() not in ("]", ""):
+                raise self._stop("not valid JSON: a comma is missing before this record")
+        if in_array:
+            raise self._stop("the file ends before the array's closing ]; was it cut short?")

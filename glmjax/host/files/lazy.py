@@ -5,7 +5,7 @@ import pickle
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def _read_lengths(path: Path) -> np.ndarray:
     return np.array(lengths, np.int64)
 
 
-class _Field:
+class _LazyField:
     """One field of every document. The file's size tells ids from text: four bytes a unit, or one."""
 
     def __init__(self, folder: Path, name: str) -> None:
@@ -53,7 +53,7 @@ class _Field:
             yield from map(file.read, self.lengths * self.width)
 
 
-def _document(tokenized: bool, parts: dict[str, bytes]) -> dict[str, Any]:
+def _document(tokenized: bool, parts: dict[str, bytes]) -> dict[str, str] | dict[str, np.ndarray]:
     if not tokenized:
         return {name: part.decode() for name, part in parts.items()}
     document: dict[str, np.ndarray] = {name: np.frombuffer(part, "<i4") for name, part in parts.items()}
@@ -67,7 +67,7 @@ def _document(tokenized: bool, parts: dict[str, bytes]) -> dict[str, Any]:
 def read_lazy(folder: Path, bad: BadRecords) -> Iterator[Record]:
     """Yield each document's `text`, as ids or a string, with its `prompt` or, in a key corpus, its `loss_mask`."""
     stored = {path.name.removesuffix(".len.pkl") for path in folder.iterdir()}
-    fields = {name: _Field(folder, name) for name in ["text", *sorted(stored & {"prompt", "mask"})]}
+    fields = {name: _LazyField(folder, name) for name in ["text", *sorted(stored & {"prompt", "mask"})]}
     widths = {field.width for field in fields.values() if field.total}
     if len({len(field.lengths) for field in fields.values()}) > 1 or len(widths) > 1:
         raise ValueError(f"{folder} is damaged: its {' and '.join(fields)} do not hold the same documents")

@@ -6,13 +6,12 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from glmjax.core import checks
 from glmjax.host.files.fields import Fields
-from glmjax.host.files.mindrecord_file import File, Undecodable
+from glmjax.host.files.mindrecord_file import MindRecordFile, Undecodable
 from glmjax.host.files.paths import Paths, as_paths, mindrecords_in
 from glmjax.host.files.records import BadRecord, Record
 
@@ -32,7 +31,7 @@ def mindrecord_files(source: Paths, data_start_index: int = 0, nested: bool = Fa
             if not (inside := mindrecords_in(path, nested)):
                 raise ValueError(f"{path} holds no file whose name ends in mindrecord, or in that and a number")
             files += inside
-        elif isinstance(source, str | os.PathLike) and path.name in (shards := File(path).shards):
+        elif isinstance(source, str | os.PathLike) and path.name in (shards := MindRecordFile(path).shards):
             files += [path.with_name(name) for name in shards]
             if missing := [file for file in files if not file.is_file()]:
                 raise FileNotFoundError(
@@ -52,7 +51,7 @@ class MindRecord:
     """
 
     def __init__(self, source: Paths, data_start_index: int = 0, *, nested: bool = False) -> None:
-        self.files = [File(path.absolute()) for path in mindrecord_files(source, data_start_index, nested)]
+        self.files = [MindRecordFile(path.absolute()) for path in mindrecord_files(source, data_start_index, nested)]
         self.columns = list(self.files[0].columns)
         self._pages = [(file, number) for file in self.files for number in range(len(file.pages))]
         self._first = np.cumsum([0, *(file.pages[number].rows for file, number in self._pages)])
@@ -97,7 +96,7 @@ class MindRecord:
         """Fetch rows' bytes, opening each file once."""
         order = numbers.argsort()
         pages = self._first.searchsorted(numbers[order], "right") - 1
-        rows: list[Any] = [None] * len(numbers)
+        rows = [memoryview(b"")] * len(numbers)
         wanted = zip(pages.tolist(), (numbers[order] - self._first[pages]).tolist(), order.tolist(), strict=True)
         for file, group in itertools.groupby(wanted, lambda each: self._pages[each[0]][0]):
             found = [(file.bounds(self._pages[page][1]), row, place) for page, row, place in group]

@@ -20,11 +20,11 @@ _WIDTHS = (1 << (np.arange(256)[:, None] >> np.array([6, 4, 2, 0]) & 3)).astype(
 
 
 class Undecodable(ValueError):
-    """The cell at this place in a list cannot be decoded, for this cause."""
+    """A cell cannot be decoded. The arguments are its index among the cells, and the cause."""
 
 
 class Page(NamedTuple):
-    """A stretch of the file that holds whole rows, each after its length."""
+    """A part of the file that holds whole rows, each preceded by its length."""
 
     offset: int
     size: int
@@ -55,20 +55,20 @@ def _decode_integers(cells: Sequence[memoryview], dtype: np.dtype) -> np.ndarray
     return values.reshape(-1, count)
 
 
-class Column(NamedTuple):
-    """An array column: its place among the `among` arrays of a row, its type and its shape."""
+class ArrayColumn(NamedTuple):
+    """An array column: its place among a row's `arrays`, its type and its shape."""
 
     place: int
-    among: int
+    arrays: int
     dtype: np.dtype
     shape: tuple[int, ...]
 
     def cell(self, row: memoryview) -> memoryview | None:
         """Return this column's bytes, or None if the row's lengths do not add up. A lone column has no length."""
-        if self.among == 1:
+        if self.arrays == 1:
             return row
         cells, at = [], 0
-        for _ in range(self.among):
+        for _ in range(self.arrays):
             start = at + 8
             at = start + int.from_bytes(row[at:start], "big")
             cells.append(row[start:at])
@@ -99,7 +99,7 @@ class Column(NamedTuple):
         return values.reshape(len(cells), *shape)
 
 
-class File:
+class MindRecordFile:
     """One file's header. A page is searched for its rows when one of them is first read.
 
     Attributes:
@@ -130,7 +130,7 @@ class File:
         self.columns = {}
         for place, name in enumerate(names):
             shape = tuple(checks.integer("a shape", length, -1) for length in schema[name].get("shape", [-1]))
-            self.columns[name] = Column(place, len(names), np.dtype(_TYPES[schema[name]["type"]]), shape)
+            self.columns[name] = ArrayColumn(place, len(names), np.dtype(_TYPES[schema[name]["type"]]), shape)
         self.scalars = [name for name in schema if name not in names]
         self.shards = [Path(address).name for address in header["shard_addresses"]]
         first, step = (checks.integer(name, header[name], 1) for name in ("header_size", "page_size"))
@@ -153,7 +153,7 @@ class File:
         return ValueError(f"{self.path} is cut or damaged, or is no MindRecord file: {cause}. Copy it again")
 
     def read(self, starts: Sequence[int], stops: Sequence[int]) -> list[memoryview]:
-        """Return stretches of the file. It is not kept open, since a folder may hold thousands."""
+        """Return byte ranges of the file. It is not kept open, since a folder may hold thousands."""
         parts = []
         with open(self.path, "rb", buffering=0) as file:
             for start, stop in zip(starts, stops, strict=True):

@@ -1,16 +1,21 @@
 """Parquet, through pyarrow, a few rows and only the wanted columns at a time."""
 
 from collections.abc import Iterator
-from typing import IO, Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from glmjax.core import checks
 from glmjax.host.files.fields import Fields
-from glmjax.host.files.records import BadRecord, BadRecords, Found, Record
+from glmjax.host.files.paths import ByteStream
+from glmjax.host.files.records import BadRecord, BadRecords, Record, RecordTuple
+
+if TYPE_CHECKING:
+    from pyarrow import RecordBatch
 
 _BATCH_ROWS = 256
 
 
-def _values(arrow: Any, batch: Any) -> list[dict[str, Any]]:
+def _values(arrow: ModuleType, batch: "RecordBatch") -> list[dict[str, object]]:
     """Return a batch's rows. Dates, decimals and bytes become text, as they are in every other format."""
     kinds = arrow.types
     textual = (kinds.is_temporal, kinds.is_decimal, kinds.is_binary, kinds.is_large_binary, kinds.is_float32)
@@ -21,13 +26,13 @@ def _values(arrow: Any, batch: Any) -> list[dict[str, Any]]:
     return arrow.RecordBatch.from_arrays(columns, batch.schema.names).to_pylist()
 
 
-def read_parquet(path: str, stream: IO[bytes], bad: BadRecords, fields: Fields) -> Iterator[Found]:
+def read_parquet(path: str, stream: ByteStream, bad: BadRecords, fields: Fields) -> Iterator[RecordTuple]:
     """Yield each row as a dict."""
     arrow, parquet = checks.extra("pyarrow"), checks.extra("pyarrow.parquet")
     number = 0
     try:
         file = parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True)
-        columns = fields.among(file.schema_arrow.names, Record(path, 1, None, "row"))
+        columns = fields.columns_to_read(file.schema_arrow.names, Record(path, 1, None, "row"))
         for batch in file.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False):
             try:
                 values = _values(arrow, batch)

@@ -8,9 +8,9 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+ByteStream = io.BufferedReader | gzip.GzipFile
 
 _NAMES = {
     "json": r"\.json",
@@ -26,11 +26,11 @@ FORMATS = tuple(_NAMES)
 _NAME = re.compile("(?:" + "|".join(f"(?P<{kind}>{name})" for kind, name in _NAMES.items()) + r")(\.gz)?\Z", re.I)
 _MINDRECORD = re.compile(r"mindrecord([0-9]*)\Z")
 _OTHER_COMPRESSION = (".zst", ".zstd", ".xz", ".bz2", ".lz4", ".zip", ".7z")
-_PAPERS = re.compile(r"(readme|licen[cs]e|dataset_infos?)\.(txt|json)", re.I)
-"""What comes with public data sets, and is not data."""
+_NOT_DATA = re.compile(r"(readme|licen[cs]e|dataset_infos?)\.(txt|json)", re.I)
+"""Files that come with public data sets, and are not data."""
 
 
-def natural_order(name: str) -> tuple[list[Any], str]:
+def natural_order(name: str) -> tuple[list[int | str], str]:
     """Return a sort key under which part2 comes before part10."""
     return [int(part) if n % 2 else part for n, part in enumerate(re.split("([0-9]+)", name))], name
 
@@ -95,7 +95,7 @@ def _below(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
         return []
     if mindrecords := mindrecords_in(folder):
         return mindrecords
-    paths = [path for path in folder.iterdir() if not (path.name.startswith(".") or _PAPERS.fullmatch(path.name))]
+    paths = [path for path in folder.iterdir() if not (path.name.startswith(".") or _NOT_DATA.fullmatch(path.name))]
     files = {path for path in paths if not path.is_dir() and named_format(path)}
     _check_archives(files, [path for path in paths if not path.is_dir()])
     # GLM keeps x.lazy and x.scatter beside x.json as caches of it. Reading more than one would repeat the text.
@@ -128,7 +128,7 @@ def is_gzip(file: io.BufferedReader) -> bool:
 
 
 @contextlib.contextmanager
-def opened(path: Path) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[ByteStream]:
     """Open a file for its bytes, gzipped or not."""
     try:
         with open(path, "rb") as file, gzip.GzipFile(fileobj=file) if is_gzip(file) else file as stream:

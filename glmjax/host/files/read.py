@@ -1,4 +1,4 @@
-"""Tells a file's format, and yields its records."""
+"""Detects a file's format, and yields its records."""
 
 import contextlib
 import dataclasses
@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import TypedDict
 
 from glmjax.core import checks
-from glmjax.host.files.fields import Fields, Wanted
+from glmjax.host.files.fields import FieldNames, Fields
 from glmjax.host.files.json_files import looks_like_json, read_json
 from glmjax.host.files.lazy import read_lazy
 from glmjax.host.files.mindrecord import MindRecord
 from glmjax.host.files.parquet import read_parquet
 from glmjax.host.files.paths import FORMATS, Paths, as_paths, data_files, named_format, opened
-from glmjax.host.files.records import BadRecord, BadRecords, Found, Record, skipping
+from glmjax.host.files.records import BadRecord, BadRecords, Record, RecordTuple, skipping
 from glmjax.host.files.tables import read_table
-from glmjax.host.files.text import Text
+from glmjax.host.files.text import TextFile
 from glmjax.host.files.tfrecords import read_tfrecord
 
 _NOT_DATA = {
@@ -40,9 +40,9 @@ class ReadOptions(TypedDict, total=False):
     format: str | None
 
 
-def _read_plain(text: Text, bad: BadRecords) -> Iterator[Found]:
+def _read_plain(text: TextFile, bad: BadRecords) -> Iterator[RecordTuple]:
     for number, line in enumerate(text.lines(), 1):
-        if cause := text.faulty and text.fault(line):
+        if cause := text.has_bad_text and text.fault(line):
             bad.add(BadRecord(text.path, number, cause))
         elif (line := line.removeprefix("\ufeff").rstrip(" \t")) and not line.isspace():
             yield text.path, number, line, "line"
@@ -51,10 +51,10 @@ def _read_plain(text: Text, bad: BadRecords) -> Iterator[Found]:
 def _read_mindrecord(file: Path, fields: Fields) -> Iterator[Record]:
     table = MindRecord([file])
     names = table.columns + table.files[0].scalars
-    return table.records(fields.among(names, Record(str(file), 1, None, "row")))
+    return table.records(fields.columns_to_read(names, Record(str(file), 1, None, "row")))
 
 
-def _unwrapped(records: Iterator[Found], fields: Fields) -> Iterator[Found]:
+def _unwrapped(records: Iterator[RecordTuple], fields: Fields) -> Iterator[RecordTuple]:
     """Where a file is one object such as {"data": [...]}, return the records inside it."""
     head = list(itertools.islice(records, 1))
     if head and isinstance(value := head[0][2], dict) and not fields.fit(value):
@@ -68,22 +68,24 @@ def _unwrapped(records: Iterator[Found], fields: Fields) -> Iterator[Found]:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Reader:
+class _RecordReader:
+    """The options of one call of `read_records`, with which it picks a reader for each file."""
+
     fields: Fields
     encoding: str
     names: Sequence[str] | None
     quoted: bool | None
     format: str | None
 
-    def _of_text(self, text: Text, kind: str | None, bad: BadRecords) -> Iterator[Found]:
-        free = self.format is None
-        if kind in ("json", "jsonl") or (free and looks_like_json(text.head)):
+    def _of_text(self, text: TextFile, kind: str | None, bad: BadRecords) -> Iterator[RecordTuple]:
+        detect = self.format is None
+        if kind in ("json", "jsonl") or (detect and looks_like_json(text.head)):
             return _unwrapped(read_json(text, bad, kind == "jsonl"), self.fields)
-        if kind in ("csv", "tsv") or (free and (self.names or len(self.fields.required) > 1)):
+        if kind in ("csv", "tsv") or (detect and (self.names or len(self.fields.required) > 1)):
             return read_table(text, bad, "," if kind == "csv" else "\t", self.fields, self.names, self.quoted)
         return _read_plain(text, bad)
 
-    def _of_file(self, file: Path, bad: BadRecords, stack: contextlib.ExitStack) -> Iterator[Found]:
+    def _of_file(self, file: Path, bad: BadRecords, stack: contextlib.ExitStack) -> Iterator[RecordTuple]:
         kind = self.format or named_format(file)
         if file.is_dir():
             return read_lazy(file, bad)
@@ -98,7 +100,7 @@ class _Reader:
                 raise ValueError(f"{file} is {what}")
         if kind == "parquet" or start.startswith(b"PAR1\x15"):
             return read_parquet(str(file), stream, bad, self.fields)
-        text = stack.enter_context(contextlib.closing(Text(str(file), stream, self.encoding)))
+        text = stack.enter_context(contextlib.closing(TextFile(str(file), stream, self.encoding)))
         return self._of_text(text, kind, bad)
 
     def records(self, files: list[Path], skip_bad: bool | BadRecords) -> Generator[Record, None, None]:
@@ -117,7 +119,7 @@ class _Reader:
 
 def read_records(
     path: Paths,
-    fields: Wanted | None = None,
+    fields: FieldNames | None = None,
     *,
     optional: Collection[str] = (),
     columns: Mapping[str, str] | None = None,
@@ -143,10 +145,16 @@ def read_records(
         names: The columns of a table, in case it has no header.
         quoted: Whether a table's cells may be in quotes. By default CSV's may, and TSV's where they must be.
         format: One of `FORMATS`, in place of what the file's name and beginning suggest.
+
+    The file being read is closed at its end, on an error, or when the generator is closed or dropped.
+
+    >>> _ = Path("train.csv").write_text("Question;Answer\\nWhich agent?;007\\n")
+    >>> for record in read_records("train.csv", ["answer"]):
+    ...     print(record.origin, record.value)
+    train.csv, line 2 {'answer': '007'}
     """
     wanted = Fields(fields, optional, columns)
     files = data_files(as_paths(path))
     if format is not None:
         checks.choice("format", format, FORMATS)
-
-    return _Reader(wanted, encoding, names, quoted, format).records(files, skip_bad)
+    return _RecordReader(wanted, encoding, names, quoted, format).records(files, skip_bad)

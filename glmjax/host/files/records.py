@@ -1,4 +1,4 @@
-"""A record with its place in a file, and what becomes of bad ones."""
+"""A record with its place in a file, and the reporting of bad records."""
 
 import contextlib
 import math
@@ -11,7 +11,11 @@ from glmjax.core import checks
 
 
 class BadRecord(ValueError):
-    """A record that cannot be used. Its message names the file, the line and the cause."""
+    """A record that cannot be used. Its message names the file, the line and the cause.
+
+    >>> print(BadRecord("train.jsonl", 97, "answer is blank"))
+    train.jsonl, line 97: answer is blank
+    """
 
     def __init__(self, path: str, line: int, cause: str, unit: str = "line") -> None:
         super().__init__(path, line, cause, unit)
@@ -28,6 +32,10 @@ class Record(NamedTuple):
         line: Where it starts, counted from 1.
         value: A dict of the fields asked for or, if none were, whatever the file holds.
         unit: What `line` counts: "line", "row" in Parquet, or "record" where many share a line.
+
+    >>> record = Record("train.jsonl", 97, {"answer": 42})
+    >>> record.origin, record.text("answer")
+    ('train.jsonl, line 97', '42')
     """
 
     path: str
@@ -59,7 +67,7 @@ class Record(NamedTuple):
         return value
 
 
-Found = tuple[str, int, Any, str]
+RecordTuple = tuple[str, int, object, str]
 """A `Record`'s parts, as each format's reader yields them: a plain tuple costs a tenth as much to make."""
 
 
@@ -69,6 +77,12 @@ class BadRecords:
     Args:
         skip: If False, the first bad record is raised.
         keep: How many errors to keep in `errors`; None keeps all. `count` counts all in any case.
+
+    >>> bad = BadRecords()
+    >>> with bad.at(record := Record("train.jsonl", 97, {"answer": " "})):
+    ...     record.text("answer", blank=False)
+    >>> print(bad)
+    skipped 1 bad record; the first is train.jsonl, line 97: answer is blank
     """
 
     def __init__(self, skip: bool = True, keep: int | None = 1000) -> None:
@@ -88,7 +102,7 @@ class BadRecords:
 
     @contextlib.contextmanager
     def at(self, record: Record) -> Iterator[None]:
-        """Blame `record` for a ValueError raised in the block."""
+        """Report a ValueError raised in the block as an error of `record`."""
         try:
             yield
         except ValueError as error:

@@ -10,14 +10,14 @@ from types import ModuleType
 
 from glmjax.host.files import text as limits
 from glmjax.host.files.fields import Fields, fold
-from glmjax.host.files.records import BadRecord, BadRecords, Found, Record
-from glmjax.host.files.text import Text
+from glmjax.host.files.records import BadRecord, BadRecords, Record, RecordTuple
+from glmjax.host.files.text import TextFile
 
 SEPARATORS = ",\t;|"
 HEAD_ROWS = 30
 """How many rows are searched for the header."""
-_REREADS = 16  # how often a line may be read again on average, after quotes that never close
-_LINE_COST = 64  # about what Python spends on holding a line, so that short lines are bounded too
+_REREADS = 16  # after a quote that never closes, lines are read again; this bounds how often on average
+_LINE_COST = 64  # about the bytes that Python needs to hold a line, so that a run of short lines is limited too
 
 
 def _private_csv() -> ModuleType:
@@ -37,7 +37,7 @@ csv = _private_csv()
 
 
 @dataclasses.dataclass(frozen=True)
-class _Layout:
+class _TableFormat:
     separator: str
     names: list[str]
     header_line: int = 0  # 0 for a file without a header
@@ -55,19 +55,21 @@ def _filled(cells: Iterable[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def _find_layout(text: Text, usual: str, fields: Fields, names: Sequence[str] | None, quoted: bool | None) -> _Layout:
+def _find_format(
+    text: TextFile, usual: str, fields: Fields, names: Sequence[str] | None, quoted: bool | None
+) -> _TableFormat:
     """Find the separator and the header: the first row that names the wanted fields, under any title."""
     numbered = enumerate(text.head.split("\n"), 1)
     lines = dict(itertools.islice(((n, line) for n, line in numbered if line.strip(SEPARATORS + ' "')), HEAD_ROWS))
     if not lines:
-        return _Layout(usual, [])
+        return _TableFormat(usual, [])
     tables = {mark: {n: _split(line, mark, quoted) for n, line in lines.items()} for mark in usual + SEPARATORS}
     counts = {mark: collections.Counter(map(len, rows.values())) for mark, rows in tables.items()}
 
-    def header(mark: str, number: int) -> _Layout:
+    def header(mark: str, number: int) -> _TableFormat:
         line = lines[number]
         cells = [cell.strip() for cell in tables[mark][number]]
-        return _Layout(mark, cells, number, f"{mark} " in line, line.startswith('"'))
+        return _TableFormat(mark, cells, number, f"{mark} " in line, line.startswith('"'))
 
     def is_header(cells: list[str]) -> bool:
         if fields.required:
@@ -82,14 +84,14 @@ def _find_layout(text: Text, usual: str, fields: Fields, names: Sequence[str] | 
         if len(fields.required) > 1 or not whole:
             return header(mark, firsts[mark])
     if names is not None:
-        return _Layout(max(counts, key=lambda mark: counts[mark][len(names)]), list(names))
+        return _TableFormat(max(counts, key=lambda mark: counts[mark][len(names)]), list(names))
     splits = {
         mark: max(((n, width) for width, n in counts[mark].items() if width > 1), default=(0, 1)) for mark in counts
     }
     mark = max(splits, key=lambda mark: splits[mark][0])
     mark, width = (mark, splits[mark][1]) if 2 * splits[mark][0] >= len(lines) else (usual, 1)
     if fields.fit(numbers := [f"#{n + 1}" for n in range(width)]) and fields.required:
-        return _Layout(mark, numbers)
+        return _TableFormat(mark, numbers)
     full = (n for n, cells in tables[mark].items() if len(cells) == width and _filled(cells) >= min(width, 2))
     number = next(full, min(lines))
     if cause := text.fault(lines[number]):
@@ -97,23 +99,23 @@ def _find_layout(text: Text, usual: str, fields: Fields, names: Sequence[str] | 
     return header(mark, number)
 
 
-class _Rows:
+class _RowSplitter:
     """Splits lines into rows. After a bad row it goes on at the next line, so a stray quote costs no other row."""
 
-    def __init__(self, lines: Iterator[str], layout: _Layout, quoted: bool | None) -> None:
-        self.source, self.layout, self.quoted = lines, layout, quoted
-        self.ahead: collections.deque[str] = collections.deque()
-        self.credit = 10_000
+    def __init__(self, lines: Iterator[str], table: _TableFormat, quoted: bool | None) -> None:
+        self.source, self.table, self.quoted = lines, table, quoted
+        self.put_back: collections.deque[str] = collections.deque()
+        self.rereads_left = 10_000
         self.taken: list[str] = []
         self._restart()
-        self.opens = re.compile(f'(?:^|{re.escape(layout.separator)}){" *" * layout.spaced}"').search
+        self.opens = re.compile(f'(?:^|{re.escape(table.separator)}){" *" * table.spaced}"').search
 
     def next_line(self) -> str | None:
         """Return the next line, those put back first, or None at the end."""
-        if self.ahead:
-            self.credit -= 1
-            return self.ahead.popleft()
-        self.credit += _REREADS
+        if self.put_back:
+            self.rereads_left -= 1
+            return self.put_back.popleft()
+        self.rereads_left += _REREADS
         return next(self.source, None)
 
     def _feed(self) -> Iterator[str]:
@@ -130,8 +132,8 @@ class _Rows:
                 yield line + "\n"
 
     def _restart(self) -> None:
-        layout = self.layout
-        self.reader = csv.reader(self._feed(), delimiter=layout.separator, skipinitialspace=layout.spaced, strict=True)
+        table = self.table
+        self.reader = csv.reader(self._feed(), delimiter=table.separator, skipinitialspace=table.spaced, strict=True)
 
     def _unquote(self, taken: list[str]) -> list[str] | None:
         """Read the quoted row that begins with `taken`, and add the lines that it runs over."""
@@ -143,60 +145,60 @@ class _Rows:
             return None
 
     def _plain(self, line: str) -> list[str]:
-        cells = line.split(self.layout.separator)
-        return [cell.lstrip(" ") for cell in cells] if self.layout.spaced else cells
+        cells = line.split(self.table.separator)
+        return [cell.lstrip(" ") for cell in cells] if self.table.spaced else cells
 
     def _fits(self, cells: list[str]) -> bool:
-        names = self.layout.names
+        names = self.table.names
         return len(cells) == len(names) or not (_filled(cells[len(names) :]) or any(names[len(cells) :]))
 
     def _is_quoting(self, cells: list[str], taken: list[str]) -> bool:
-        """Tell the quotes that a TSV writer added, which it does only at need, from those of the text."""
+        """Say whether a TSV row's quotes enclose cells. A writer adds them only where they are needed."""
         if len(taken) > 1:
             return len(cells) == 1 or not all(self._fits(self._plain(line)) for line in taken)
         return any('"' in cell or "\t" in cell for cell in cells)
 
     def row(self, line: str) -> tuple[list[str], list[str]]:
         """Return the cells and the lines of the row that begins with `line`, or raise ValueError."""
-        layout, taken, cells = self.layout, [line], None
+        table, taken, cells = self.table, [line], None
         if '"' in line and self.quoted is not False and self.opens(line):
-            sure = self.quoted or layout.separator != "\t" or layout.all_quoted
+            sure = self.quoted or table.separator != "\t" or table.all_quoted
             cells = self._unquote(taken)
             if cells is not None and self._fits(cells) and (sure or self._is_quoting(cells, taken)):
                 return cells, taken
-            self.ahead.extendleft(reversed(taken[1:]))
+            self.put_back.extendleft(reversed(taken[1:]))
             if not sure:
                 cells = None
             elif cells is None:
                 raise ValueError('a quoted cell is not closed where it ends; inside quotes, write a quote as ""')
         cells = cells or self._plain(line)
         if not self._fits(cells) and _filled(cells):
-            hint = f"; put quotes around text that holds {layout.separator!r}" * (len(cells) > len(layout.names))
-            raise ValueError(f"expected {len(layout.names)} cells, got {len(cells)}{hint}")
+            hint = f"; put quotes around text that holds {table.separator!r}" * (len(cells) > len(table.names))
+            raise ValueError(f"expected {len(table.names)} cells, got {len(cells)}{hint}")
         return cells, [line]
 
 
 def read_table(
-    text: Text, bad: BadRecords, usual: str, fields: Fields, names: Sequence[str] | None, quoted: bool | None
-) -> Iterator[Found]:
+    text: TextFile, bad: BadRecords, usual: str, fields: Fields, names: Sequence[str] | None, quoted: bool | None
+) -> Iterator[RecordTuple]:
     """Yield each row as a dict. `usual` is the separator that the file's name suggests."""
-    layout = _find_layout(text, usual, fields, names, quoted)
-    if layout.names:
-        fields.among(layout.names, Record(text.path, layout.header_line or 1, None))
-    rows = _Rows(itertools.islice(text.lines(), layout.header_line, None), layout, quoted)
-    header = layout.names if layout.header_line and len(layout.names) > 1 else None
-    number = layout.header_line + 1
+    table = _find_format(text, usual, fields, names, quoted)
+    if table.names:
+        fields.columns_to_read(table.names, Record(text.path, table.header_line or 1, None))
+    rows = _RowSplitter(itertools.islice(text.lines(), table.header_line, None), table, quoted)
+    header = table.names if table.header_line and len(table.names) > 1 else None
+    number = table.header_line + 1
     while (line := rows.next_line()) is not None:
-        if rows.credit < 0:
+        if rows.rereads_left < 0:
             raise BadRecord(text.path, number, "too many quotes are never closed; if they are text, pass quoted=False")
         taken = [line]
         try:
             cells, taken = rows.row(line.removeprefix("\ufeff"))
-            cause = text.faulty and text.fault("\n".join(taken))
+            cause = text.has_bad_text and text.fault("\n".join(taken))
         except ValueError as error:
             cause = text.fault(line) or str(error)
         if cause:
             bad.add(BadRecord(text.path, number, cause))
         elif cells != header and any(map(str.strip, cells)):  # joined files repeat their header
-            yield text.path, number, dict(zip(layout.names, cells, strict=False)), "line"
+            yield text.path, number, dict(zip(table.names, cells, strict=False)), "line"
         number += len(taken)

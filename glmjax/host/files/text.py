@@ -1,10 +1,10 @@
-"""Decoded text, with a look at its beginning, read once so that pipes work too."""
+"""Decodes a text file in one pass, so that pipes work too, and keeps its first block to detect the format."""
 
 import codecs
 import io
 from collections.abc import Iterator
-from typing import IO
 
+from glmjax.host.files.paths import ByteStream
 from glmjax.host.files.records import BadRecord
 
 MAX_RECORD = 2**28
@@ -12,20 +12,21 @@ MAX_RECORD = 2**28
 BLOCK = 2**18
 
 # No decoder yields a lone surrogate, so this one can stand for undecodable bytes until their line is known.
+# No built-in handler will do: "surrogateescape" raises on damaged UTF-16, and "replace" writes a valid character.
 _UNDECODABLE = "\udc80"
 codecs.register_error("glmjax-mark", lambda error: (_UNDECODABLE, error.end))
 
 
-class Text:
+class TextFile:
     """A text file with every kind of line end turned into a line feed.
 
     Attributes:
-        head: The first block, by which the layout is told.
-        faulty: Whether anything read so far is not text. Until then, no record needs `fault`.
+        head: The first block, from which the format is detected.
+        has_bad_text: Whether any undecodable byte or NUL has been read. Until then, readers can skip `fault`.
     """
 
-    def __init__(self, path: str, stream: IO[bytes], encoding: str) -> None:
-        self.path, self.encoding, self.faulty = path, encoding, False
+    def __init__(self, path: str, stream: ByteStream, encoding: str) -> None:
+        self.path, self.encoding, self.has_bad_text = path, encoding, False
         try:
             codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
             self._stream = io.TextIOWrapper(stream, codec, "glmjax-mark")
@@ -40,7 +41,7 @@ class Text:
     def read(self, size: int) -> str:
         """Return the next characters after `head`, or nothing at the end."""
         block = self._stream.read(size)
-        self.faulty |= _UNDECODABLE in block or "\0" in block
+        self.has_bad_text |= _UNDECODABLE in block or "\0" in block
         return block
 
     def lines(self) -> Iterator[str]:
@@ -64,7 +65,7 @@ class Text:
 
     def fault(self, text: str) -> str | None:
         """Say why a part of this file is not text, if it is not."""
-        if self.faulty and (_UNDECODABLE in text or "\0" in text):
+        if self.has_bad_text and (_UNDECODABLE in text or "\0" in text):
             hint = "" if _UNDECODABLE in text else ": it holds a NUL character"
             return (
                 f"this is not {self.encoding} text{hint}. Save the file as UTF-8, or name its encoding "

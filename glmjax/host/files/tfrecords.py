@@ -1,20 +1,25 @@
 """TFRecord files of `tf.train.Example`s, through the tfrecord library and without TensorFlow."""
 
 import itertools
-from collections.abc import Iterator
-from typing import IO, Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from glmjax.core import checks
 from glmjax.host.files.fields import Fields
+from glmjax.host.files.paths import ByteStream
 from glmjax.host.files.records import BadRecords, Record
 from glmjax.host.files.text import MAX_RECORD
 
+if TYPE_CHECKING:
+    from tfrecord.example_pb2 import Feature
+
+_Value = str | list[str] | np.ndarray
 _MASKED = ("masked_lm_positions", "masked_lm_ids")
 
 
-def _payloads(path: str, stream: IO[bytes], checksum: Any) -> Iterator[Record]:
+def _payloads(path: str, stream: ByteStream, checksum: Callable[[bytes], bytes]) -> Iterator[Record]:
     """Yield each record's bytes, or None if they fail their checksum.
 
     The library's own iterator skips the checksums, and allocates whatever a damaged length says.
@@ -33,7 +38,7 @@ def _payloads(path: str, stream: IO[bytes], checksum: Any) -> Iterator[Record]:
         yield record._replace(value=payload) if checksum(payload) == stored else record
 
 
-def _value(feature: Any) -> Any:
+def _value(feature: "Feature") -> _Value:
     """Return a feature as text, a list of texts, or an array."""
     if texts := [text.decode() for text in feature.bytes_list.value]:
         return texts[0] if len(texts) == 1 else texts
@@ -43,7 +48,7 @@ def _value(feature: Any) -> Any:
     return np.array(feature.int64_list.value, np.int64)
 
 
-def _unmask(features: Any, ids: np.ndarray) -> None:
+def _unmask(features: Mapping[str, "Feature"], ids: np.ndarray) -> None:
     """Put back what BERT's preprocessing masked, since blanks are drawn afresh for each batch."""
     places, originals = (np.array(features[name].int64_list.value, np.int64) for name in _MASKED)
     if len(places) != len(originals) or ((places < 0) | (places >= len(ids))).any():
@@ -52,11 +57,11 @@ def _unmask(features: Any, ids: np.ndarray) -> None:
     ids[places[real]] = originals[real]
 
 
-def _example(features: Any, names: list[str]) -> dict[str, Any]:
+def _example(features: Mapping[str, "Feature"], names: list[str]) -> dict[str, _Value]:
     """Return these features, with ids unmasked and unpadded."""
     value = {name: _value(features[name]) for name in names}
-    if isinstance(value.get("input_ids"), np.ndarray) and all(name in features for name in _MASKED):
-        _unmask(features, value["input_ids"])
+    if isinstance(ids := value.get("input_ids"), np.ndarray) and all(name in features for name in _MASKED):
+        _unmask(features, ids)
     if padding := next((name for name in ("input_mask", "attention_mask") if name in features), None):
         real = np.asarray(_value(features[padding])) != 0
         for name, array in value.items():
@@ -65,7 +70,7 @@ def _example(features: Any, names: list[str]) -> dict[str, Any]:
     return value
 
 
-def read_tfrecord(path: str, stream: IO[bytes], bad: BadRecords, fields: Fields) -> Iterator[Record]:
+def read_tfrecord(path: str, stream: ByteStream, bad: BadRecords, fields: Fields) -> Iterator[Record]:
     """Yield each example's wanted features as a dict."""
     library, protobuf = checks.extra("tfrecord"), checks.extra("google.protobuf.message", "tfrecord")
     for record in _payloads(path, stream, library.TFRecordWriter.masked_crc):

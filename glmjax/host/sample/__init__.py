@@ -4,5 +4,9 @@ from pathlib import Path
 
 
 def sample_text() -> Path:
-    """Return the path of the sample: JSON Lines, with one document a line in the field `text`."""
+    """Return the path of the sample: JSON Lines, with one document a line in the field `text`.
+
+    >>> sample_text().name
+    'sample.jsonl'
+    """
     return Path(__file__).with_name("sample.jsonl")

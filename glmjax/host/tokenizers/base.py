@@ -39,7 +39,7 @@ class Tokenizer(abc.ABC):
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
-        """The size and the terminators."""
+        """The number of ids, and those that end a sentence."""
         return Vocabulary.from_pieces(self.pieces)
 
     def encode(self, texts: Iterable[str]) -> list[list[int]]:
@@ -69,6 +69,17 @@ class Tokenizer(abc.ABC):
 
     def __repr__(self) -> str:
         return f"<tokenizer {self.name}, {len(self.pieces)} ids>"
+
+
+class ArrayTokenizer(Tokenizer):
+    """A tokenizer that works on arrays: a subclass defines `encode_joined`, from which the lists are cut."""
+
+    @abc.abstractmethod
+    def encode_joined(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def _encode(self, texts: list[str]) -> list[list[int]]:
+        ids, lengths = self.encode_joined(texts)
+        return [ids[start:stop].tolist() for start, stop in itertools.pairwise([0, *lengths.cumsum().tolist()])]
 
 
 def byte_piece(byte: int) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from glmjax.host.tokenizers.base import Tokenizer, byte_piece
+from glmjax.host.tokenizers.base import ArrayTokenizer, byte_piece
 
 
 def _characters() -> str:
@@ -16,7 +16,7 @@ def _characters() -> str:
     return "".join(cell.decode("gb2312", "ignore") for cell in cells) + "—·"
 
 
-class Builtin(Tokenizer):
+class Builtin(ArrayTokenizer):
     """Lossless for any text. Meant for trials and tests: English takes one id a letter."""
 
     name = "built-in"
@@ -46,10 +46,6 @@ class Builtin(Tokenizer):
         ids[ids == 0] = spelled
         ends = np.concatenate([[0], counts.cumsum(dtype=np.int64)])[np.cumsum([0, *map(len, texts)])]
         return ids, np.diff(ends)
-
-    def _encode(self, texts: list[str]) -> list[list[int]]:
-        ids, lengths = self.encode_joined(texts)
-        return [part.tolist() for part in np.split(ids, lengths.cumsum()[:-1])]
 
     def _decode(self, ids: list[int]) -> str:
         parts = (bytes([id_]) if id_ < 256 else self.pieces[id_].encode() for id_ in ids)

@@ -3,17 +3,18 @@
 import functools
 import hashlib
 import re
+import threading
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from glmjax.core import checks
-from glmjax.host.tokenizers.base import Tokenizer
+from glmjax.host.tokenizers.base import ArrayTokenizer
 
 LONGEST_WORD = 200
 _MEMO_SIZE = 2**18
+_IMPORTING = threading.Lock()  # two threads inside catch_warnings would leave its filter in place for good
 _ID = np.dtype("<i4")
 _VISIBLE, _PLAIN = str.maketrans(" \n", "▂▃"), str.maketrans("▂▃", " \n")
 _WIDE = re.compile("(?![，！（）？；：])[\u3000\uff00-\uff5e]")
@@ -34,9 +35,12 @@ def is_vocabulary(data: bytes) -> bool:
 
 
 @functools.cache
-def _jieba() -> Callable[[str], Any]:
-    """Return a cutter with the stock dictionary. jieba's own takes users' words, and a cache from a shared folder."""
-    with warnings.catch_warnings():
+def _jieba() -> Callable[[str], Iterable[str]]:
+    """Return a word segmenter of our own, with jieba's stock dictionary.
+
+    jieba's global one would also use the words that a user has added, log its start, and keep a cache in /tmp.
+    """
+    with _IMPORTING, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # jieba's source warns of its escapes and of pkg_resources
         cutter = checks.extra("jieba").Tokenizer()
     cutter.FREQ, cutter.total = cutter.gen_pfdict(cutter.get_dict_file())
@@ -59,7 +63,7 @@ class _Memo(dict[str, bytes]):
         return ids
 
 
-class Cpm2(Tokenizer):
+class Cpm2(ArrayTokenizer):
     """The vocabulary whose file holds `data`, one token a line. One with `##` pieces is bilingual."""
 
     def __init__(self, data: bytes, name: str) -> None:
@@ -128,11 +132,6 @@ class Cpm2(Tokenizer):
         between = (ids[1:-1] == self._ids["▂"]) & foreign[:-2] & foreign[2:] & (texts_of[:-2] == texts_of[2:])
         spaces = np.flatnonzero(between) + 1
         return np.delete(ids, spaces), lengths - np.bincount(texts_of[spaces], minlength=len(texts))
-
-    def _encode(self, texts: list[str]) -> list[list[int]]:
-        ids, lengths = self.encode_joined(texts)
-        flat, stops = ids.tolist(), lengths.cumsum().tolist()
-        return [flat[start:stop] for start, stop in zip([0, *stops], stops, strict=False)]
 
     def _decode(self, ids: list[int]) -> str:
         words: list[str] = []

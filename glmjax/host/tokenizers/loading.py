@@ -26,6 +26,12 @@ def load_tokenizer(path: str | os.PathLike | Tokenizer | None = None) -> Tokeniz
     """Load a SentencePiece model, a `tokenizer.json` file or a CPM-2 vocabulary, or the one in a model's folder.
 
     With no path, return the built-in tokenizer. A tokenizer is returned as it is.
+
+    >>> tokenizer = load_tokenizer()
+    >>> tokenizer.encode(["Hi.", "!"])
+    [[72, 105, 46], [33]]
+    >>> tokenizer.decode([72, 105, 46])
+    'Hi.'
     """
     if path is None:
         return Builtin()
