@@ -6,7 +6,7 @@ import json
 import os
 import platform
 import re
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,7 +58,7 @@ class Difference(NamedTuple):
         return f"{place}: {'; '.join(self.changes) or 'the data hash, options, seeds and versions are as recorded'}"
 
 
-def _describe(loader: Loader) -> dict[str, Mapping[str, object]]:
+def _describe(loader: Loader) -> dict[str, Any]:
     versions = {"glmjax": glmjax.__version__, "python": platform.python_version()}
     versions |= {name: metadata.version(name) for name in ("jax", "jaxlib", "numpy", "sentencepiece")}
     return {"run": loader.state(0)["run"], "versions": versions | {"backend": jax.default_backend()}}

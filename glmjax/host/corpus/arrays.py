@@ -2,7 +2,7 @@
 
 import mmap
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -42,16 +42,3 @@ def damaged(path: Path, cause: str) -> ValueError:
 def blocks(count: int) -> Iterator[tuple[int, int]]:
     """Cut `range(count)` into starts and stops, so that work on a large array takes little memory."""
     return ((start, min(start + BLOCK, count)) for start in range(0, count, BLOCK))
-
-
-def joined(name: str, lists: list[Sequence[int]], high: int) -> np.ndarray:
-    """Lay lists of integers from 0 to `high` end to end."""
-    arrays = [np.asarray(values) for values in lists]
-    for number, array in enumerate(arrays):
-        if array.ndim != 1 or (array.size and array.dtype.kind not in "iub"):
-            raise TypeError(f"{name}[{number}] must be a list of integers, got {lists[number]!r:.80}")
-    flat = np.concatenate([np.empty(0, np.int64), *arrays], dtype=np.int64, casting="unsafe")
-    if flat.size and not 0 <= flat.min() <= flat.max() <= high:
-        number, array = next((n, a) for n, a in enumerate(arrays) if ((a < 0) | (a > high)).any())
-        raise ValueError(f"{name}[{number}] must lie between 0 and {high}, got {array.min()} to {array.max()}")
-    return flat

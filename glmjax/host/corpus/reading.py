@@ -6,16 +6,17 @@ import hashlib
 import itertools
 import operator
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import SupportsIndex
 
 import numpy as np
 
 from glmjax.core import checks
+from glmjax.core.flat import Ids, boundaries, flatten
 from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.corpus import locating, megatron
-from glmjax.host.corpus.arrays import blocks, damaged, joined, mapped
+from glmjax.host.corpus.arrays import blocks, damaged, mapped
 from glmjax.host.corpus.manifest import Manifest, hash_file, vocabulary_of
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
 
@@ -87,13 +88,13 @@ class Corpus(abc.ABC):
 
     @staticmethod
     def from_lists(
-        documents: Iterable[Sequence[int]],
-        loss_masks: Iterable[Sequence[int]] | None = None,
+        documents: Iterable[Ids],
+        loss_masks: Iterable[Ids] | None = None,
         *,
         tokenizer: Tokenizer | str | os.PathLike | None = None,
     ) -> "Corpus":
         """Hold documents in memory. Leave out ENC and eos: the loader adds them."""
-        corpus = _MemoryCorpus(list(documents), None if loss_masks is None else list(loss_masks))
+        corpus = _MemoryCorpus(documents, loss_masks)
         if tokenizer is not None:
             corpus._set_tokenizer(tokenizer)
         return corpus
@@ -242,16 +243,19 @@ class _MegatronCorpus(megatron.MegatronPair, Corpus):
 
 
 class _MemoryCorpus(Corpus):
-    def __init__(self, documents: list[Sequence[int]], loss_masks: list[Sequence[int]] | None) -> None:
-        self.tokens = joined("documents", documents, checks.INT32_MAX).astype("<i4")
+    def __init__(self, documents: Iterable[Ids], loss_masks: Iterable[Ids] | None) -> None:
+        self.tokens, lengths = flatten("documents", map(np.asarray, documents))
         self.tokens.flags.writeable = False
-        lengths = [len(document) for document in documents]
-        self.starts = np.cumsum([0, *lengths], dtype=np.int64)
+        self.starts = boundaries(lengths)
         if loss_masks is not None:
-            self.loss_mask = joined("loss_masks", loss_masks, 1).astype(np.uint8)
-            for number, (ids, mask) in enumerate(itertools.zip_longest(lengths, map(len, loss_masks))):
+            flags, counts = flatten("loss_masks", map(np.asarray, loss_masks))
+            for number, (ids, mask) in enumerate(itertools.zip_longest(lengths.tolist(), counts.tolist())):
                 if ids != mask:
                     raise ValueError(f"documents[{number}] has {ids} ids, but loss_masks[{number}] has {mask} values")
+            if flags.max(initial=0) > 1:
+                number = int(self.starts.searchsorted(flags.argmax(), "right")) - 1
+                raise ValueError(f"loss_masks[{number}] must lie between 0 and 1, got {flags.max()}")
+            self.loss_mask = flags.astype(np.uint8)
 
     @functools.cached_property
     def digest(self) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from glmjax.core import checks
+from glmjax.core.flat import boundaries
 from glmjax.host.files.fields import Fields
 from glmjax.host.files.mindrecord_file import MindRecordFile, Undecodable
 from glmjax.host.files.paths import Paths, as_paths, mindrecords_in
@@ -54,7 +55,7 @@ class MindRecord:
         self.files = [MindRecordFile(path.absolute()) for path in mindrecord_files(source, data_start_index, nested)]
         self.columns = list(self.files[0].columns)
         self._pages = [(file, number) for file in self.files for number in range(len(file.pages))]
-        self._first = np.cumsum([0, *(file.pages[number].rows for file, number in self._pages)])
+        self._first = boundaries([file.pages[number].rows for file, number in self._pages])
         self.nbytes = sum(file.pages[number].size for file, number in self._pages)
         for file in self.files:
             if file.columns != self.files[0].columns:

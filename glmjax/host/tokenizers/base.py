@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from glmjax.core.flat import boundaries
 from glmjax.core.vocabulary import Vocabulary
 
 
@@ -79,7 +80,7 @@ class ArrayTokenizer(Tokenizer):
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
         ids, lengths = self.encode_joined(texts)
-        return [ids[start:stop].tolist() for start, stop in itertools.pairwise([0, *lengths.cumsum().tolist()])]
+        return [ids[start:stop].tolist() for start, stop in itertools.pairwise(boundaries(lengths).tolist())]
 
 
 def byte_piece(byte: int) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from glmjax.core.flat import boundaries
 from glmjax.host.tokenizers.base import ArrayTokenizer, byte_piece
 
 
@@ -44,7 +45,7 @@ class Builtin(ArrayTokenizer):
         counts = np.where(known, 1, sizes)
         ids = np.repeat(whole, counts)
         ids[ids == 0] = spelled
-        ends = np.concatenate([[0], counts.cumsum(dtype=np.int64)])[np.cumsum([0, *map(len, texts)])]
+        ends = boundaries(counts)[boundaries([*map(len, texts)])]
         return ids, np.diff(ends)
 
     def _decode(self, ids: list[int]) -> str:
