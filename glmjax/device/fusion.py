@@ -1,4 +1,7 @@
-"""Tells XLA's CPU compiler where to end a fused loop. It changes speed, never a result."""
+"""A hint that tells XLA's CPU compiler where to end a fused loop. It changes speed, never a result.
+
+It relies on how XLA behaves, not on a promise, so tests/core/test_fusion.py checks the compiled programs.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -6,7 +9,7 @@ from jax import Array, lax
 
 
 def materialize_on_cpu(values: Array) -> Array:
-    """`materialize`, for code that is already in a CPU branch."""
+    """Do what `materialize` does, in code that is already known to run on a CPU."""
     if jax.__version_info__ >= (0, 11, 1):
         return lax.optimization_barrier(values)
     # Before 0.11.1, barriers vanish just ahead of fusion. But XLA does not fuse a division into a
