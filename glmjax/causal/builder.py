@@ -25,8 +25,8 @@ def build(config: Config, row: Rows | Packed[Rows]) -> Batch:
         raise ValueError(f"a causal row needs at least 2 ids, a token and its target, got {len(rows.tokens)}")
     packed = Packed.of_row(row, len(rows.tokens) - 1)
     stored, (width,) = packed.stored["lengths"], packed.widths
-    slots = ExampleLayout(jnp.minimum(stored, width), width)
-    index, stop, pad = iota(width), slots.spread(slots.starts + stored), config.pad_id or 0
+    layout = ExampleLayout(jnp.minimum(stored, width), width)
+    index, stop, pad = iota(width), layout.spread(layout.starts + stored), config.pad_id or 0
     tokens = jnp.where(index < stop, window(rows.tokens, 0, width), pad)
     targets = jnp.where(index + 1 < stop, window(rows.tokens, 1, width), pad)
 
@@ -42,16 +42,16 @@ def build(config: Config, row: Rows | Packed[Rows]) -> Batch:
 
     # An end of document belongs to the document that it closes, so the next one starts after it.
     opens = BitSet.where(jnp.pad(tokens[:-1] == config.eod_id, (1, 0)))
-    document = jnp.maximum(opens.running_last(width), slots.start)
+    document = jnp.maximum(opens.running_last(width), layout.start)
     bad = stored != packed.examples.lengths
     return Batch(
         tokens=tokens,
         targets=targets,
-        weights=slots.weights(scored, config.loss_per),
-        positions=index - (document if config.reset_position_ids else slots.start),
-        mask=Mask.of_row(width, slots.length, document if config.reset_attention_mask else slots.start),
-        lengths=slots.length,
-        status=slots.status(packed, cut=jnp.zeros_like(bad), bad=bad, no_loss=~scored.any()),
+        weights=layout.weights(scored, config.loss_per),
+        positions=index - (document if config.reset_position_ids else layout.start),
+        mask=Mask.of_row(width, layout.length, document if config.reset_attention_mask else layout.start),
+        lengths=layout.length,
+        status=layout.status(packed.examples.is_example(), cut=jnp.zeros_like(bad), bad=bad, no_loss=~scored.any()),
         objective=jnp.int32(0),
         config=config,
         extras=packed_extras(row),

@@ -12,7 +12,7 @@ Padding holds `pad_id`, and positions run on through it as the original's do. Th
     examples            [B, K]  packed rows: each example's number, or -1
 """
 
-from typing import Any
+import dataclasses
 
 import jax.numpy as jnp
 from jax import Array
@@ -23,27 +23,22 @@ from glmjax.core.batch import Batch
 from glmjax.core.mask import Mask
 from glmjax.core.packed import Packed
 from glmjax.core.pairs import Pairs
-from glmjax.device.examples import ExampleLayout, offsets, packed_extras, two_rows, window
-from glmjax.device.tables import following, iota, take
+from glmjax.device.examples import ExampleLayout, packed_extras, two_rows, window
+from glmjax.device.tables import following, iota, offsets, take
 
 
-def build(config: Config, row: Any) -> Batch:
+def build(config: Config, row: Pairs | Conversations | Packed) -> Batch:
     """Lay out one row of pairs or conversations, packed or not."""
-    examples = row
     if isinstance(row, Packed):
         config.check_packing()
-        examples = row.examples
+    examples = row.examples if isinstance(row, Packed) else row
     if isinstance(examples, Pairs):
-        fields = _pairs(config, Packed.of_row(row, config.width))
+        batch = _pairs(config, Packed.of_row(row, config.width))
     elif isinstance(examples, Conversations):
-        fields = _conversations(config, Packed.of_row(row, config.conversation_width))
+        batch = _conversations(config, Packed.of_row(row, config.conversation_width))
     else:
         raise TypeError(f"ChatGLM reads Pairs or Conversations, but these rows pack {type(examples).__name__}")
-    if isinstance(row, Packed):
-        fields["extras"] = packed_extras(row)
-    training = config.phase == "train"
-    fields |= {"packed": isinstance(row, Packed), "labelled": training, "for_generation": not training}
-    return Batch(**fields, objective=jnp.int32(0), config=config)
+    return dataclasses.replace(batch, packed=True, extras=packed_extras(row)) if isinstance(row, Packed) else batch
 
 
 def _marked(config: Config, text: Array, index: Array, gmask: Array | int, stop: Array) -> Array:
@@ -53,59 +48,62 @@ def _marked(config: Config, text: Array, index: Array, gmask: Array | int, stop:
 
 
 def _take(text: Array, index: Array) -> Array:
-    """Prompts to generate from may come with answers of width 0."""
+    """Look up in a `text` that may have width 0, as the answers of prompts to generate from do."""
     return take(text, index) if len(text) else jnp.zeros_like(index)
 
 
-def _pairs(config: Config, packed: Packed) -> dict[str, Any]:
+def _pairs(config: Config, packed: Packed) -> Batch:
     pairs, (width,) = packed.examples, packed.widths
     prompts, answers = packed.stored["prompt_lengths"], packed.stored["answer_lengths"]
     wanted = config.kept(pairs.prompt_lengths, pairs.answer_lengths)
     kept = wanted._replace(prompt=jnp.minimum(wanted.prompt, prompts), answer=jnp.minimum(wanted.answer, answers))
     present = pairs.is_example()
-    slots = ExampleLayout(jnp.where(present, kept.total, 0), width)
-    prompt, length = slots.spread(kept.prompt), slots.spread(slots.lengths)
+    layout = ExampleLayout(jnp.where(present, kept.total, 0), width)
+    prompt, length = layout.spread(kept.prompt), layout.spread(layout.lengths)
     context = prompt + MARKERS
-    index, lead = slots.position, 0 if config.version == 1 else MARKERS
+    index, lead = layout.position, 0 if config.version == 1 else MARKERS
     if pairs.cue_lengths is None:
-        asked = slots.read(pairs.prompts, prompts, -lead)
+        asked = layout.read(pairs.prompts, prompts, -lead)
     else:
-        in_cue = index - lead >= slots.spread(kept.prompt - pairs.cue_lengths)
-        skipped = jnp.where(in_cue, slots.spread(prompts - kept.prompt), 0)
-        asked = _take(pairs.prompts, index + skipped + slots.spread(offsets(prompts) - lead))
-    answered = _take(pairs.answers, index + slots.spread(offsets(answers) - kept.prompt - MARKERS))
+        in_cue = index - lead >= layout.spread(kept.prompt - pairs.cue_lengths)
+        skipped = jnp.where(in_cue, layout.spread(prompts - kept.prompt), 0)
+        asked = _take(pairs.prompts, index + skipped + layout.spread(offsets(prompts) - lead))
+    answered = _take(pairs.answers, index + layout.spread(offsets(answers) - kept.prompt - MARKERS))
     text = jnp.where(index < context, asked, answered)
-    text = jnp.where(index == context + slots.spread(kept.answer), config.eos_id, text)
+    text = jnp.where(index == context + layout.spread(kept.answer), config.eos_id, text)
     tokens = _marked(config, text, index, prompt if config.version == 1 else 0, length)
 
     scored = (index >= context - 1) & (index < length - 1)
     if config.phase == "train" and not config.ignore_pad_token_for_loss:
-        scored |= present[0] & (index >= length - slots.spread(kept.end))
+        scored |= present[0] & (index >= length - layout.spread(kept.end))
     positions, prefix_end = index, jnp.int32(0)
     if config.version == 1:
         positions = two_rows(jnp.minimum(index, prompt), jnp.maximum(index - prompt, 0))
-        prefix_end = jnp.minimum(slots.start + prompt + 1, slots.length)
+        prefix_end = jnp.minimum(layout.start + prompt + 1, layout.length)
 
     extras = {"context_lengths": jnp.where(present, kept.prompt + MARKERS, 0)[0]}
     answer = pairs.answer_lengths.clip(0, config.limits["answer_lengths"])
     if config.phase == "eval":
         extras |= _reference(config, pairs.answers, jnp.minimum(answer, answers)[0], present[0])
     negative = (pairs.prompt_lengths < 0) | (pairs.answer_lengths < 0)
-    return {
-        "tokens": tokens,
-        "targets": jnp.where(index + 1 < length, following(tokens), config.pad_id),
-        "weights": slots.weights(scored, config.loss_per),
-        "positions": positions,
-        "mask": Mask.of_row(width, slots.length, slots.start, prefix_end),
-        "lengths": slots.length,
-        "status": slots.status(
-            packed,
+    return Batch(
+        tokens=tokens,
+        targets=jnp.where(index + 1 < length, following(tokens), config.pad_id),
+        weights=layout.weights(scored, config.loss_per),
+        positions=positions,
+        mask=Mask.of_row(width, layout.length, layout.start, prefix_end),
+        lengths=layout.length,
+        status=layout.status(  # never NO_LOSS: the limits always leave an answer token or the end token
+            present,
             cut=(kept.prompt < pairs.prompt_lengths) | (answer < pairs.answer_lengths),
             bad=negative | (wanted.prompt > prompts) | (answer > answers),
-            no_loss=jnp.bool_(False),  # the limits always leave an answer token or the end token
         ),
-        "extras": extras,
-    }
+        objective=jnp.int32(0),
+        config=config,
+        extras=extras,
+        labelled=config.phase == "train",
+        for_generation=config.phase != "train",
+    )
 
 
 def _reference(config: Config, answer: Array, length: Array, present: Array) -> dict[str, Array]:
@@ -118,7 +116,7 @@ def _reference(config: Config, answer: Array, length: Array, present: Array) -> 
     }
 
 
-def _conversations(config: Config, packed: Packed) -> dict[str, Any]:
+def _conversations(config: Config, packed: Packed) -> Batch:
     if config.version < 3 or config.phase != "train" or not config.ignore_pad_token_for_loss:
         raise ValueError(
             "conversations need version 3 or 4, phase='train' and ignore_pad_token_for_loss=True, got "
@@ -128,22 +126,24 @@ def _conversations(config: Config, packed: Packed) -> dict[str, Any]:
     bad = (talks.lengths < 0) | (stored < jnp.minimum(talks.lengths, config.limits["lengths"]))
     lengths = config.conversation_lengths(talks.lengths)
     whole = stored + MARKERS + 1
-    slots = ExampleLayout(jnp.where(talks.is_example(), jnp.minimum(lengths, whole), 0), width)
-    index, length, end = slots.position, slots.spread(slots.lengths), slots.spread(whole - 1)
+    layout = ExampleLayout(jnp.where(talks.is_example(), jnp.minimum(lengths, whole), 0), width)
+    index, length, end = layout.position, layout.spread(layout.lengths), layout.spread(whole - 1)
 
     def read(ahead: int, stop: Array) -> Array:
-        text = jnp.where(index + ahead == end, config.eos_id, slots.read(talks.tokens, stored, ahead - MARKERS))
+        text = jnp.where(index + ahead == end, config.eos_id, layout.read(talks.tokens, stored, ahead - MARKERS))
         return _marked(config, text, index + ahead, 0, stop)
 
     # A cut row's last token still has a successor. GLM-4 learns it and version 3 does not.
     last = jnp.minimum(end, length if config.version == 4 else length - 1)
-    scored = slots.read(talks.replies, stored, -MARKERS) & (index >= MARKERS) & (index < last)
-    return {
-        "tokens": read(0, length),
-        "targets": read(1, jnp.minimum(end, length) + (length > 0)),
-        "weights": slots.weights(scored, config.loss_per),
-        "positions": index,
-        "mask": Mask.of_row(width, slots.length, slots.start),
-        "lengths": slots.length,
-        "status": slots.status(packed, cut=lengths < whole, bad=bad, no_loss=~scored.any()),
-    }
+    scored = layout.read(talks.replies, stored, -MARKERS) & (index >= MARKERS) & (index < last)
+    return Batch(
+        tokens=read(0, length),
+        targets=read(1, jnp.minimum(end, length) + (length > 0)),
+        weights=layout.weights(scored, config.loss_per),
+        positions=index,
+        mask=Mask.of_row(width, layout.length, layout.start),
+        lengths=layout.length,
+        status=layout.status(talks.is_example(), cut=lengths < whole, bad=bad, no_loss=~scored.any()),
+        objective=jnp.int32(0),
+        config=config,
+    )

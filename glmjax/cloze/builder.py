@@ -10,10 +10,10 @@ from glmjax.cloze.config import MARKERS, Config, shortened
 from glmjax.core.batch import Batch
 from glmjax.core.mask import Mask
 from glmjax.core.parts import Parts
-from glmjax.core.status import Status
-from glmjax.device.examples import offsets, two_rows
+from glmjax.device.examples import two_rows
 from glmjax.device.pieces import Pieces
-from glmjax.device.tables import flags, iota, take, total
+from glmjax.device.status import status_of
+from glmjax.device.tables import iota, offsets, take, total
 from glmjax.host.templates.template import BLANK
 
 
@@ -28,7 +28,8 @@ def build(config: Config, row: Parts) -> Batch:
     kept = shortened(row.parts, row.roles, room)
     unfit = (room < 0) | (total(is_blank) != 1) | (row.parts < 0).any() | (total(row.parts) > len(row.text))
     unfit |= (row.answer_lengths < 0) | (row.answer_lengths > len(row.answers)) | (answer == 0)
-    real = row.is_example() & ~unfit
+    present = row.is_example()
+    real = present & ~unfit
 
     lengths = kept + is_blank
     blank = 1 + total(offsets(lengths) * is_blank)
@@ -44,6 +45,7 @@ def build(config: Config, row: Parts) -> Batch:
     written = jnp.where(step == 0, ids.sop, take(row.answers, step - 1))
     targets = jnp.where(step == row.answer_lengths, ids.eop, take(row.answers, step))
     position = blank if config.blank_position is None else config.blank_position
+    cut = real & (kept < row.parts).any()
     return Batch(
         tokens=jnp.where(index < separator - 1, text, jnp.where(in_answer, written, ids.eos)),
         targets=jnp.where(in_answer, targets, jnp.where(real & ~closed, row.answers[0], 0)),
@@ -54,11 +56,7 @@ def build(config: Config, row: Parts) -> Batch:
         ),
         mask=Mask.of_row(width, length, 0, separator),
         lengths=length,
-        status=flags(
-            (real & (kept < row.parts).any(), Status.CUT),
-            (row.is_example() & unfit, Status.BAD_LENGTH | Status.NO_LOSS),
-            (~row.is_example(), Status.FILLER),
-        ),
+        status=status_of(filler=~present, bad_length=present & unfit, no_loss=unfit, cut=cut),
         objective=jnp.int32(0),
         config=config,
     )

@@ -41,6 +41,12 @@ class Stream(NamedTuple):
     """A threefry key, from which any number of draws can be read in any order.
 
     A purpose is a short name such as "length". Draws of different purposes are independent.
+
+    >>> stream = Stream.from_seed(0).fork("row", 3)
+    >>> below(stream.bits("length", np.arange(4)), 100).tolist()
+    [81, 56, 45, 22]
+    >>> int(below(stream.bits("length", 2), 100))  # a draw does not depend on which others are read
+    45
     """
 
     k0: AnyArray
@@ -68,6 +74,9 @@ def below(bits: AnyArray, bound: AnyArray) -> AnyArray:
     """Turn draws into int32 values in [0, bound): the high word of `bits * bound`.
 
     The product is taken in 16-bit halves, because JAX has no 64-bit integers by default.
+
+    >>> below(np.array([0, 2**31, 2**32 - 1], np.uint32), 10).tolist()
+    [0, 5, 9]
     """
     bound = word(bound)
     a, b, c, d = bits >> 16, bits & 0xFFFF, bound >> 16, bound & 0xFFFF
@@ -76,7 +85,11 @@ def below(bits: AnyArray, bound: AnyArray) -> AnyArray:
 
 
 def chance(bits: AnyArray, probability: float) -> AnyArray:
-    """Turn draws into bools that are true with `probability`."""
+    """Turn draws into bools that are true with `probability`.
+
+    >>> chance(np.array([0, 2**31, 2**32 - 1], np.uint32), 0.75).tolist()
+    [True, True, False]
+    """
     return (bits >> 1) < np.uint32(round(probability * 2**31))
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ from glmjax.core.forks import check_not_forked
 from glmjax.core.rows import BaseRows, PerRow, as_array
 
 Key = Array | np.ndarray
+_Inputs = tuple[BaseRows, *tuple[PerRow, ...]]
 Result = TypeVar("Result", bound=PerRow)
 _GROUP = "glmjax_group"
 
@@ -92,7 +93,7 @@ def _key_data(key: Array) -> Array:
     return key
 
 
-def _vmapped(build: Callable[..., Result], config: BaseConfig, inputs: tuple[PerRow, ...], key: Array | None) -> Result:
+def _vmapped(build: Callable[..., Result], config: BaseConfig, inputs: _Inputs, key: Array | None) -> Result:
     stream = _NoDraws(0, 0) if key is None else Stream(key[0], key[1])
 
     def one_row(row: PerRow, *beside: PerRow) -> Result:
@@ -108,7 +109,7 @@ def _vmapped(build: Callable[..., Result], config: BaseConfig, inputs: tuple[Per
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _compiled(build: Callable[..., Result], config: BaseConfig, inputs: tuple[Any, ...], key: Array | None) -> Result:
+def _compiled(build: Callable[..., Result], config: BaseConfig, inputs: _Inputs, key: Array | None) -> Result:
     leaves, index = jax.tree.leaves(inputs), inputs[0].index
     if index.ndim != 1 or any(leaf.shape[:1] != index.shape for leaf in leaves):
         raise ValueError(

@@ -3,7 +3,7 @@
 import bisect
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from glmjax.core import checks
@@ -16,9 +16,9 @@ _T5_MODES = (("R", (784, 567, 9138, 908)), ("S", (784, 134, 357, 134, 908)), ("X
 FIM_IDS = ("fim_prefix_id", "fim_suffix_id", "fim_middle_id")
 
 
-def _modes(name: str, given: Any) -> tuple[tuple[str, tuple[int, ...]], ...]:
+def _modes(name: str, given: Iterable[tuple[str, object]]) -> tuple[tuple[str, tuple[int, ...]], ...]:
     try:
-        pairs = (given if isinstance(given, Mapping) else dict(given)).items()
+        pairs = dict(given).items()
     except (TypeError, ValueError):
         raise TypeError(f"{name} must map names to ids, as {{'R': [5, 6]}} does, got {given!r}") from None
     return tuple(sorted((str(mode), checks.ids(f"{name}[{mode!r}]", ids)) for mode, ids in pairs))
@@ -38,6 +38,10 @@ class Config(BaseConfig):
         loss_per: "objective" gives each denoiser of a mixture its share of the loss; "token" keeps weights 0 or 1.
         sentinel_ids: The markers of a row's first span, its second, and so on.
         modes: The ids that open a row, by the name in its denoiser's `mode`.
+
+    >>> config = Config()
+    >>> config.row_length, config.seq_length, config.decoder_width  # tokens of text, encoder and decoder
+    (568, 512, 114)
     """
 
     denoisers: Any = "t5"
@@ -71,9 +75,9 @@ class Config(BaseConfig):
                 checks.choice("mode", each.mode, dict(self.modes))
         if self.target_length and not self.encoder_decoder:
             raise ValueError(f"target_length={self.target_length} is a decoder's width; it needs encoder_decoder=True")
-        self._check_room()
+        self._check_limits()
 
-    def _check_room(self) -> None:
+    def _check_limits(self) -> None:
         limits = f"seq_length={self.seq_length}" + f" and target_length={self.target_length}" * bool(self.target_length)
         if self._longest_text < (self.text_length or 2):
             raise ValueError(
@@ -85,8 +89,8 @@ class Config(BaseConfig):
                 f"under {limits} a row has {self.most_spans} spans, but there are {len(self.sentinel_ids)} "
                 "sentinel_ids; give more, or lower seq_length"
             )
-        markers = [self.eos_id, *self.sentinel_ids * self.draws("spans")]
-        markers += [getattr(self, name) for name in FIM_IDS if self.draws("fim")]
+        markers = [self.eos_id, *self.sentinel_ids * self.has_kind("spans")]
+        markers += [getattr(self, name) for name in FIM_IDS if self.has_kind("fim")]
         if len(set(markers)) < len(markers):
             twice = next(a for a, b in zip(sorted(markers), sorted(markers)[1:], strict=False) if a == b)
             raise ValueError(f"eos_id, sentinel_ids and the fim ids must all differ, but {twice} comes twice")
@@ -106,7 +110,7 @@ class Config(BaseConfig):
         """Whether weights are scaled by row, so that each objective gets its share of the loss."""
         return len(self.denoisers) > 1 and self.loss_per == "objective"
 
-    def draws(self, kind: str) -> bool:
+    def has_kind(self, kind: str) -> bool:
         """Say whether any denoiser is of this kind."""
         return any(each.kind == kind for each in self.denoisers)
 
@@ -120,13 +124,13 @@ class Config(BaseConfig):
         return self.max_infills or max(self.seq_length // 64, 2)
 
     def _fits(self, denoiser: Denoiser, length: int) -> bool:
-        room = self.seq_length - len(self.mode_ids(denoiser))
+        width = self.seq_length - len(self.mode_ids(denoiser))
         if self.encoder_decoder:
             source, target = denoiser.widths(length)
-            return source <= room and target <= (self.target_length or self.seq_length)
+            return source <= width and target <= (self.target_length or self.seq_length)
         # The closing eos is only ever a target, so it takes no place.
         markers = {"spans": 2 * int(denoiser.noise(length)[1]), "prefix": 0, "fim": 3 * self.infills}
-        return length + markers[denoiser.kind] <= room
+        return length + markers[denoiser.kind] <= width
 
     @functools.cached_property
     def _longest_text(self) -> int:

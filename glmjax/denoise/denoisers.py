@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -29,6 +28,10 @@ class Denoiser(Settings):
         fim_spm_rate: The chance that a rearranged document has its suffix first.
         mode: The entry of the config's `modes` that opens the row, if any.
         share: How often rows get this denoiser, in proportion to the others' shares.
+
+    >>> denoiser = Denoiser(noise_density=0.5, mean_noise_span_length=8)
+    >>> denoiser.name, denoiser.widths(64)  # of the encoder and the decoder, for 64 tokens of text
+    ('spans(8, 0.5)', (37, 37))
     """
 
     kind: str = "spans"
@@ -54,7 +57,7 @@ class Denoiser(Settings):
         values = ", ".join(f"{getattr(self, option):.12g}" for option in OPTIONS[self.kind])
         return f"{self.mode or ''} {self.kind}({values})".lstrip()
 
-    def noise(self, lengths: Any) -> tuple[Any, Any]:
+    def noise(self, lengths: int | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the most tokens and spans that are blanked in texts of `lengths`. "spans" blanks exactly so many."""
         lengths = np.asarray(lengths, np.int64)
         one, rest = np.minimum(lengths, 1), np.maximum(lengths - 1, 1)
@@ -90,7 +93,7 @@ MIXTURES = {
 }
 
 
-def _members(entry: Any, share: float = 1.0) -> list[Denoiser]:
+def _members(entry: object, share: float = 1.0) -> list[Denoiser]:
     """Expand a preset's name into denoisers whose shares total `share`, or read one denoiser."""
     if isinstance(entry, str):
         members = MIXTURES[checks.choice("preset in denoisers", entry, MIXTURES)]
@@ -102,8 +105,8 @@ def _members(entry: Any, share: float = 1.0) -> list[Denoiser]:
     return [entry]
 
 
-def mixture(name: str, given: Any) -> tuple[Denoiser, ...]:
-    """Read a name, a list, or a dict from presets' names to shares. Like denoisers merge, and unused ones go."""
+def mixture(name: str, given: object) -> tuple[Denoiser, ...]:
+    """Read a name, a list, or a dict from presets' names to shares. Merge equal denoisers and drop unused ones."""
     if isinstance(given, Mapping):
         parts = [_members(entry, checks.number(f"the share of {entry}", n, high=1e12)) for entry, n in given.items()]
     else:

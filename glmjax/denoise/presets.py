@@ -1,22 +1,22 @@
 """The published denoising configurations, and their ids in any vocabulary."""
 
-from typing import Any
-
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH
 from glmjax.core.vocabulary import HasVocabulary, Vocabulary
 from glmjax.denoise.config import FIM_IDS, Config
 from glmjax.denoise.denoisers import MIXTURES, OPTIONS, Denoiser, mixture
 
-PRESETS: dict[str, dict[str, Any]] = {name: {"denoisers": name, "encoder_decoder": name != "fim"} for name in MIXTURES}
+PRESETS: dict[str, dict[str, object]] = {
+    name: {"denoisers": name, "encoder_decoder": name != "fim"} for name in MIXTURES
+}
 
 
 def _is_t5(vocabulary: Vocabulary) -> bool:
-    """Others have 32,000 pieces too, but not their full stop, colon and marks at T5's ids."""
+    """Recognize T5's vocabulary by its size and by the ids of its full stop, colon, exclamation and question marks."""
     return vocabulary.size in (32000, 32100) and {5, 10, 55, 58} <= set(vocabulary.sentence_ends)
 
 
-def _ids_after(vocabulary: Vocabulary, sentinels: int) -> dict[str, Any]:
+def _ids_after(vocabulary: Vocabulary, sentinels: int) -> dict[str, object]:
     """Append the markers to a vocabulary. The sentinels come last and count up, so more of them move no id."""
     first = vocabulary.size + 1
     return {
@@ -29,9 +29,9 @@ def _ids_after(vocabulary: Vocabulary, sentinels: int) -> dict[str, Any]:
     }
 
 
-def _tuned(denoisers: Any, options: dict[str, Any]) -> tuple[Denoiser, ...]:
+def _tuned(given: object, options: dict[str, object]) -> tuple[Denoiser, ...]:
     """Set each option in the denoisers that read it."""
-    denoisers = mixture("denoisers", denoisers)
+    denoisers = mixture("denoisers", given)
     for option, value in options.items():
         if not any(option in OPTIONS[each.kind] for each in denoisers):
             raise ValueError(f"{option}={value!r} means nothing to {', '.join(each.name for each in denoisers)}")
@@ -39,7 +39,7 @@ def _tuned(denoisers: Any, options: dict[str, Any]) -> tuple[Denoiser, ...]:
 
 
 def preset(
-    name: str, *, corpus: HasVocabulary | None = None, tokenizer: HasVocabulary | None = None, **options: Any
+    name: str, *, corpus: HasVocabulary | None = None, tokenizer: HasVocabulary | None = None, **options: object
 ) -> Config:
     """Return a published configuration, with any option overridden.
 
@@ -47,6 +47,9 @@ def preset(
         name: One of `PRESETS`. To mix them, add such as `denoisers={"t5": 3, "fim": 1}`.
         corpus, tokenizer: If its vocabulary is not T5's, it supplies ids that no text can clash with.
         options: Fields of `Config`, or a density, span length or rate for all the denoisers that have one.
+
+    >>> preset("t5", noise_density=0.3).objectives
+    ('spans(3, 0.3)',)
     """
     tuning = {option for kind in OPTIONS.values() for option in kind}
     Config.check_names(options, *sorted(tuning))
@@ -55,7 +58,7 @@ def preset(
     settings["denoisers"] = _tuned(settings["denoisers"], tuned)
     vocabulary = Vocabulary.of(corpus, tokenizer)
     if vocabulary is None or _is_t5(vocabulary):
-        return Config(**settings)
+        return Config.from_options(**settings)
     enough = checks.integer("seq_length", settings.get("seq_length", Config.seq_length), 1, MAX_LENGTH)
-    needed = Config(**_ids_after(vocabulary, enough) | settings).most_spans
-    return Config(**_ids_after(vocabulary, max(needed, len(Config.sentinel_ids))) | settings)
+    needed = Config.from_options(**_ids_after(vocabulary, enough) | settings).most_spans
+    return Config.from_options(**_ids_after(vocabulary, max(needed, len(Config.sentinel_ids))) | settings)

@@ -62,6 +62,14 @@ def recipe(config: type[BaseConfig], *rows: type[BaseRows], random: bool = False
         config: The type of config that selects the new recipe.
         rows: The types of rows that it accepts.
         random: Whether it needs a key.
+
+    >>> import glmjax
+    >>> class SecondToken(Config): ...
+    >>> @recipe(SecondToken, Rows)
+    ... def blank_second_token(config, row, stream):
+    ...     return glmjax.denoise.blank(config, row, starts=[1], lengths=[1])
+    >>> glmjax.collate(SecondToken(), Rows.from_lists([[11, 12, 13]])).targets[0, :3].tolist()
+    [32099, 12, 1]
     """
     parent = next((RECIPES[kind] for kind in config.__mro__[1:] if kind in RECIPES), Recipe)
     name = config.__module__.rpartition(".")[2]

@@ -13,7 +13,6 @@ from glmjax.device.bitset import BitSet
 from glmjax.device.blanks import Segments, Spans
 from glmjax.device.fusion import materialize
 from glmjax.device.ordering import sort
-from glmjax.device.partition import Partition
 from glmjax.device.tables import iota, previous, running_sum, take
 
 _TAKEN, _FREE = -1, -2
@@ -38,10 +37,10 @@ class Noise(NamedTuple):
         """Describe `count` spans in a row that is one segment."""
         live = iota(len(start)) < count
         spans = Spans(materialize(start * live), materialize(size * live), count[None])
-        return cls(Segments(jnp.zeros(1, jnp.int32), length[None]), spans, jnp.zeros(1, bool), jnp.zeros((), bool))
+        return cls(Segments.whole(length), spans, jnp.zeros(1, bool), jnp.zeros((), bool))
 
 
-def of_denoiser(values: list, objective: Array) -> Array:
+def of_denoiser(values: list[int], objective: Array) -> Array:
     """Return the row's entry of a static table with one for each denoiser."""
     table = np.array(values, np.uint32).astype(np.int32)
     return jnp.asarray(table[0]) if (table == table[0]).all() else take(jnp.asarray(table), objective)
@@ -55,7 +54,7 @@ def subset(picks: Array, count: Array, size: Array, bound: int) -> Array:
     of steps are followed by doubling.
 
     Returns:
-        The numbers in order, then `bound`, which is at least `size`, in the spare slots.
+        The numbers in order, then `bound`, which is at least `size`, in the spare entries.
     """
     step = iota(len(picks))
     picks, first_limit = materialize(jnp.where(step < count, picks, bound)), size - count
@@ -71,13 +70,13 @@ def subset(picks: Array, count: Array, size: Array, bound: int) -> Array:
 
 
 def _stops(bits: Array, parts: Array, total: Array, bound: int) -> Array:
-    """Cut `total` tokens into `parts` stretches, all ways alike, and return where each stops."""
+    """Cut `total` tokens into `parts` pieces, with every way equally likely, and return where each stops."""
     cuts = subset(below(bits, total - parts + iota(len(bits)) + 1), parts - 1, total - 1, bound)
     return materialize(jnp.minimum(cuts + 1, total))
 
 
 def corrupt_spans(config: Config, stream: Stream, length: Array, noise: Array, count: Array) -> Noise:
-    """T5's law: `count` stretches of text and `count` spans of `noise` tokens in all take turns, text first."""
+    """Corrupt as T5 does: `count` pieces of text alternate with `count` spans that total `noise` tokens."""
     bits = map(materialize, stream.pair("cuts", iota(config.most_spans)))
     most = max(int(each.noise(config.row_length)[0]) for each in config.denoisers if each.kind == "spans")
     kept, blanked = map(_stops, bits, (count, count), (length - noise, noise), (config.row_length, most))
@@ -91,11 +90,11 @@ def cut_suffix(stream: Stream, length: Array, longest: Array) -> Noise:
 
 
 def _documents(config: Config, tokens: Array, length: Array) -> tuple[Segments, Array]:
-    """Cut a row after each eos, and say which segments end in one. The last takes what the table has no slot for."""
-    slots = 2 * config.infills + 4
+    """Cut a row after each eos, and say which segments end in one. The last segment takes all the remaining text."""
+    most = 2 * config.infills + 4
     ends = BitSet.where(tokens == config.eos_id).below(length)
-    closed = iota(slots + 1) < jnp.minimum(ends.rank(length), slots)
-    stop = materialize(jnp.where(closed, ends.members(slots + 1) + 1, length))
+    closed = iota(most + 1) < jnp.minimum(ends.rank(length), most)
+    stop = materialize(jnp.where(closed, ends.members(most + 1) + 1, length))
     return Segments(previous(stop), stop - previous(stop)), closed
 
 
@@ -106,22 +105,21 @@ def fill_middles(config: Config, stream: Stream, tokens: Array, length: Array, o
         limits = [round(getattr(each, option) * 2**30) for each in config.denoisers]
         return (bits >> 2).astype(jnp.int32) < of_denoiser(limits, objective)
 
-    segments, closed = Segments(jnp.zeros(1, jnp.int32), length[None]), jnp.zeros(1, bool)
+    segments, closed = Segments.whole(length), jnp.zeros(1, bool)
     if not config.encoder_decoder:
         segments, closed = _documents(config, tokens, length)
-    slot, size = iota(len(closed)), materialize(segments.length - closed)
-    coin, order = map(materialize, stream.pair("infill", slot))
+    number, size = iota(len(closed)), materialize(segments.length - closed)
+    coin, order = map(materialize, stream.pair("infill", number))
     wanted = chosen = size > 0
     if not config.encoder_decoder:
-        wanted &= tosses(coin, "fim_rate") | (slot == len(slot) - 1)
+        wanted &= tosses(coin, "fim_rate") | (number == len(number) - 1)
         mode = of_denoiser([len(config.mode_ids(each)) for each in config.denoisers], objective)
-        chosen = wanted & (slot < len(slot) - 1) & (3 * running_sum(wanted) <= config.seq_length - mode - length)
-    a, b = (materialize(below(bits, size + 1)) for bits in stream.pair("middle", slot))
-    slots = Partition(chosen.astype(jnp.int32), len(slot))
-    start, middle = slots.spread(segments.start + jnp.minimum(a, b)), slots.spread(jnp.abs(a - b))
+        chosen = wanted & (number < len(number) - 1) & (3 * running_sum(wanted) <= config.seq_length - mode - length)
+    a, b = (materialize(below(bits, size + 1)) for bits in stream.pair("middle", number))
+    start, middle = segments.start + jnp.minimum(a, b), jnp.abs(a - b)
     return Noise(
         Segments(segments.start, jnp.where(chosen, size, segments.length)),  # the layout closes the chosen itself
-        Spans(slots.live * start, slots.live * middle, slots.counts),
+        Spans.one_each(chosen.astype(jnp.int32), start, middle, len(number)),
         chosen & tosses(order, "fim_spm_rate"),
         (wanted & ~chosen).any(),
     )
@@ -136,7 +134,7 @@ def _select(which: Array, *choices: Array) -> Array:
 def sample_row(config: Config, tokens: Array, length: Array, stream: Stream) -> tuple[Array, Noise]:
     """Draw a row's objective and blanks. Only the kinds that the config has are compiled."""
     objective = materialize(pick(stream.bits("objective"), [each.share for each in config.denoisers]))
-    # The published laws round floats, so the host tabulates them.
+    # The published formulas round floats, so the host tabulates their results.
     tables = np.array([each.noise(np.arange(len(tokens) + 1)) for each in config.denoisers], np.int32)
     noise, count = (take(jnp.asarray(tables[:, n].ravel()), objective * (len(tokens) + 1) + length) for n in (0, 1))
     samplers = {
@@ -144,6 +142,6 @@ def sample_row(config: Config, tokens: Array, length: Array, stream: Stream) -> 
         "prefix": lambda: cut_suffix(stream, length, noise),
         "fim": lambda: fill_middles(config, stream, tokens, length, objective),
     }
-    kinds = list(filter(config.draws, samplers))
+    kinds = list(filter(config.has_kind, samplers))
     which = of_denoiser([kinds.index(each.kind) for each in config.denoisers], objective)
     return objective, jax.tree.map(lambda *each: _select(which, *each), *(samplers[kind]() for kind in kinds))

@@ -23,6 +23,11 @@ def quotient(a: Array | int, b: Array) -> Array:
     return digits.astype(jnp.float32) * lax.bitcast_convert_type(exponent << 23, jnp.float32)
 
 
+def row_weights(scored: Array, count: Array, length: Array, mixed: bool) -> Array:
+    """Weigh a row's `count` scored tokens: 1 each or, if objectives are `mixed`, so that they total its `length`."""
+    return jnp.where(scored, quotient(length, jnp.maximum(count, 1)) if mixed else np.float32(1), np.float32(0))
+
+
 def fork(stream: Stream, purpose: str, counter: Array) -> Stream:
     """Return `stream.fork(purpose, counter)`, computed once."""
     return Stream(*map(materialize, stream.fork(purpose, counter)))

@@ -14,7 +14,7 @@ from jax import Array, lax
 
 from glmjax.device.fusion import materialize
 from glmjax.device.partition import Partition
-from glmjax.device.tables import following, iota, look_up, previous, put, running_max, running_sum, take
+from glmjax.device.tables import following, iota, look_up, offsets, previous, put, running_max, take
 
 _BITS = np.uint32(1) << np.arange(32, dtype=np.uint32)
 _UP_TO = _BITS | (_BITS - np.uint32(1))
@@ -48,8 +48,7 @@ class BitSet:
 
     @functools.cached_property
     def _before_word(self) -> Array:
-        counts = materialize(_count(self.words))
-        return materialize(running_sum(counts) - counts)
+        return materialize(offsets(materialize(_count(self.words))))
 
     def rank(self, positions: Array) -> Array:
         """Count the members below each of `positions`, which are not negative."""
@@ -90,8 +89,8 @@ class BitSet:
 
     def members(self, count: int) -> Array:
         """List the first `count` members. Entries past the last member are arbitrary."""
-        slots = Partition(materialize(_count(self.words)), count)
-        word, skip, position = slots.spread(self.words), slots.offset, slots.owner * 32
+        by_word = Partition(materialize(_count(self.words)), count)
+        word, skip, position = by_word.spread(self.words), by_word.offset, by_word.owner * 32
         for half in (16, 8, 4, 2, 1):
             below = _count(word & np.uint32(2**half - 1))
             above = skip >= below

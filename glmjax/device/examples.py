@@ -1,4 +1,4 @@
-"""The examples of one row, laid end to end. An unpacked row is the case of one slot."""
+"""The examples of one row, laid end to end. An unpacked row is the case of one example."""
 
 import dataclasses
 import functools
@@ -7,15 +7,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from glmjax.core.packed import Packed
-from glmjax.core.status import Status
 from glmjax.device.arithmetic import quotient
+from glmjax.device.partition import Partition
 from glmjax.device.pieces import Pieces
-from glmjax.device.tables import flags, iota, running_sum, take, total
-
-
-def offsets(lengths: Array) -> Array:
-    """Return where each of `lengths` begins when they are laid end to end."""
-    return jnp.zeros(1, jnp.int32) if len(lengths) == 1 else running_sum(lengths) - lengths
+from glmjax.device.status import status_of
+from glmjax.device.tables import iota, offsets, take, total
 
 
 def window(values: Array, first: int, width: int) -> Array:
@@ -33,7 +29,7 @@ class ExampleLayout:
     """K examples of `lengths` tokens in a row of `width`. The padding continues the last example.
 
     Attributes:
-        lengths: int32 [K], 0 in the unused slots.
+        lengths: int32 [K], 0 in the spare entries.
     """
 
     lengths: Array
@@ -54,7 +50,7 @@ class ExampleLayout:
         return Pieces.join(self.lengths, self.width)
 
     def spread(self, column: Array) -> Array:
-        """Give each token its example's entry of `column`. With one slot that is a scalar."""
+        """Give each token its example's entry of `column`. With one example that is a scalar."""
         return column[0] if len(column) == 1 else self._pieces.spread(column)
 
     @functools.cached_property
@@ -80,21 +76,13 @@ class ExampleLayout:
         """Weigh the `scored` tokens so that each "token" or each "example" counts 1."""
         if loss_per == "token":
             return scored.astype(jnp.float32)
-        counts = total(scored)[None]
-        if len(self.lengths) > 1:
-            before = jnp.pad(running_sum(scored), (1, 0))
-            counts = take(before, self.starts + self.lengths) - take(before, self.starts)
+        counts = Partition(self.lengths, self.width).sums(scored)
         return jnp.where(scored, self.spread(quotient(1, jnp.maximum(counts, 1))), jnp.float32(0))
 
-    def status(self, packed: Packed, *, cut: Array, bad: Array, no_loss: Array) -> Array:
-        """Return the row's flags, from each example's `cut` and `bad` length and the row's `no_loss`."""
-        present = packed.examples.is_example()
-        return flags(
-            ((cut & present).any(), Status.CUT),
-            ((bad & present).any() | (total(self.lengths) > self.width), Status.BAD_LENGTH),
-            (no_loss & present.any(), Status.NO_LOSS),
-            (~present.any(), Status.FILLER),
-        )
+    def status(self, present: Array, *, cut: Array, bad: Array, no_loss: Array | bool = False) -> Array:
+        """Return the row's flags. `present`, `cut` and `bad` have an entry for each example; `no_loss` is the row's."""
+        bad_length = (bad & present).any() | (total(self.lengths) > self.width)
+        return status_of(filler=~present.any(), bad_length=bad_length, no_loss=no_loss, cut=(cut & present).any())
 
 
 def packed_extras(row: object) -> dict[str, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from glmjax.device.fusion import materialize
-from glmjax.device.tables import ALL_PAIRS, iota, previous, put, running_sum, sum_last_axis, take
+from glmjax.device.tables import ALL_PAIRS, iota, offsets, put, running_sum, sum_last_axis, take
 
 
 def count_at_most(values: Array, queries: Array, bound: int) -> Array:
@@ -40,7 +40,7 @@ def sum_ahead(values: Array | None, keys: Array, bound: int) -> Array:
             jnp.where(keys[None] < keys[:, None], np.int32(1) if values is None else materialize(values)[None], 0)
         )
     order = _order(keys, bound)
-    return put(size, order, iota(size) if values is None else previous(running_sum(take(materialize(values), order))))
+    return put(size, order, iota(size) if values is None else offsets(take(materialize(values), order)))
 
 
 def rank(keys: Array, bound: int) -> Array:

@@ -1,4 +1,4 @@
-"""A table whose slots are dealt out in runs: spans to documents, documents to segments."""
+"""A table whose entries are shared out among owners, such as a row's spans among its segments."""
 
 import dataclasses
 import functools
@@ -8,70 +8,74 @@ from jax import Array
 
 from glmjax.device.fusion import materialize
 from glmjax.device.ordering import count_at_most, sum_ahead
-from glmjax.device.tables import iota, look_up, previous, running_sum, take, total
+from glmjax.device.tables import iota, look_up, offsets, previous, running_sum, take, total
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Partition:
-    """Consecutive runs in a table of `size` slots. Run r has `counts[r]` slots, or what is left."""
+    """A table of `size` entries in which owner i has the next `counts[i]`, or as many as are left.
+
+    The counts 2 0 1 in a table of 4 give the owners 0 0 2 2 and the offsets 0 1 0 1. The last entry is spare.
+    """
 
     counts: Array
     size: int
 
     @functools.cached_property
     def stops(self) -> Array:
-        """One past each run's last slot."""
+        """One past each owner's last entry."""
         return materialize(jnp.minimum(running_sum(self.counts), self.size))
 
     @property
     def starts(self) -> Array:
-        """Each run's first slot."""
+        """Each owner's first entry."""
         return previous(self.stops)
 
     @property
     def live(self) -> Array:
-        """Which slots belong to a run."""
+        """Which entries are in use. The others are spare."""
         return iota(self.size) < self.stops[-1]
 
     @functools.cached_property
     def owner(self) -> Array:
-        """Each slot's run. Spare slots count with the last."""
+        """Each entry's owner. Spare entries count with the last owner."""
         if len(self.counts) == 1:
             return jnp.zeros(self.size, jnp.int32)
         return count_at_most(self.stops[:-1], iota(self.size), self.size)
 
     @functools.cached_property
     def offset(self) -> Array:
-        """Each slot's place in its run."""
+        """Each entry's index among those of its owner."""
         return iota(self.size) - self.spread(self.starts)
 
     def spread(self, column: Array) -> Array:
-        """Give each slot its run's entry of `column`."""
+        """Give each entry its owner's value in `column`."""
         return look_up(materialize(column), self.owner)
 
-    def _upto(self, totals: Array) -> Array:
-        return take(totals, self.stops - 1) * (self.stops > 0)
+    def _running_sums(self, values: Array) -> Array:
+        return take(running_sum(values), self.stops - 1) * (self.stops > 0)
 
     def sums(self, values: Array) -> Array:
-        """Sum each run's `values`. Spare slots must hold 0."""
+        """Sum each owner's `values`. Spare entries must hold 0."""
         if len(self.counts) == 1:
             return total(values)[None]
-        upto = self._upto(running_sum(values))
-        return upto - previous(upto)
+        running = self._running_sums(values)
+        return running - previous(running)
 
     def maxima(self, values: Array) -> Array:
-        """Return each run's largest entry of `values`, or 0."""
+        """Return the largest of each owner's `values`, or 0."""
         if len(self.counts) == 1:
             return values.max(keepdims=True)
         return jnp.zeros_like(self.counts).at[self.owner].max(values, mode="drop", wrap_negative_indices=False)
 
     def sum_ahead(self, values: Array, keys: Array | None = None, bound: int = 1) -> Array:
-        """For each slot, sum the `values` ahead of it in its run: by `keys` below `bound`, or else by place."""
+        """For each entry, sum its owner's `values` that come before it, in the order of `keys` if there are any.
+
+        The `keys` lie below `bound`.
+        """
         values = values.astype(jnp.int32)
         if keys is None:
-            ahead = running_sum(values) - values
+            ahead = offsets(values)
         else:
             ahead = sum_ahead(values, self.owner * bound + keys, len(self.counts) * bound)
-        if len(self.counts) == 1:
-            return ahead
-        return ahead - self.spread(previous(self._upto(running_sum(values))))
+        return ahead if len(self.counts) == 1 else ahead - self.spread(previous(self._running_sums(values)))

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from glmjax.device.bitset import BitSet
-from glmjax.device.tables import iota, put, running_sum
+from glmjax.device.tables import iota, offsets, put
 
 _FEW = 12
 """Up to this many pieces, comparing each token with each start beats a table look-up."""
@@ -32,7 +32,7 @@ class Pieces:
     @classmethod
     def join(cls, lengths: Array, width: int) -> "Pieces":
         """Lay pieces of `lengths` end to end. Any may be empty."""
-        return cls(jnp.where(lengths > 0, running_sum(lengths) - lengths, width), width)
+        return cls(jnp.where(lengths > 0, offsets(lengths), width), width)
 
     @functools.cached_property
     def _numbered(self) -> tuple[BitSet, Array]:

@@ -10,8 +10,6 @@ from jax import Array, lax
 
 from glmjax.device.fusion import materialize, materialize_on_cpu
 
-IN_BOUNDS: dict = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
-"""Arguments of `.at[index].get` for indices that need no check."""
 _FUSED_STEPS = 8
 """A GPU's compile time is exponential in the length of a fused chain of look-ups."""
 ALL_PAIRS = 256
@@ -25,6 +23,11 @@ def iota(size: int) -> Array:
     return lax.iota(jnp.int32, size)
 
 
+def get_in_bounds(table: Array, index: Array) -> Array:
+    """Return `table[index]` with no check of the indices and no fusion hint."""
+    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 @jax.jit
 def look_up(table: Array, index: Array) -> Array:
     """Return `table[index]` for materialized indices that lie in the table."""
@@ -34,7 +37,7 @@ def look_up(table: Array, index: Array) -> Array:
     def gather(table: Array, index: Array) -> Array:
         if len(table).bit_count() == 1:
             index &= len(table) - 1  # spares the bounds check
-        return table.at[index].get(**IN_BOUNDS)
+        return get_in_bounds(table, index)
 
     def gather_apart(*both: Array) -> Array:
         # The barrier keeps look-ups from sharing one slow array of (row, index) pairs.
@@ -68,7 +71,7 @@ def put(size: int, index: Array, values: Array) -> Array:
 
 
 def chain(step: Callable[..., Array], first: Array, *columns: Array) -> Array:
-    """Return the scalar states that `step(state, *entries)` goes through, from `first`, along the `columns`."""
+    """Apply `step(state, *entries)` along the `columns`, from the scalar `first`. Return the state after each step."""
 
     def loop(first: Array, *columns: Array) -> Array:
         return lax.scan(lambda state, entries: (step(state, *entries),) * 2, first, columns, unroll=4)[1]
@@ -102,7 +105,7 @@ def following(values: Array, last: Array | int = 0) -> Array:
 
 
 def _running(combine: Callable[[Array, Array], Array], values: Array) -> Array:
-    """Combine shifted copies, filled with 0, which beats `cumsum` and `cummax` several times."""
+    """Scan by combining shifted copies, filled with 0. This is several times faster than `cumsum` and `cummax`."""
     values, step, radix = values.astype(jnp.int32), 1, 8 if len(values) <= 64 else 4
     while step < len(values):
         shifts = range(0, min(step * radix, len(values)), step)
@@ -117,6 +120,11 @@ def running_sum(values: Array) -> Array:
     return _running(jnp.add, values)
 
 
+def offsets(lengths: Array) -> Array:
+    """Return the exclusive prefix sums: where each of the int32 `lengths` begins when they are laid end to end."""
+    return jnp.zeros(1, jnp.int32) if len(lengths) == 1 else running_sum(lengths) - lengths
+
+
 @jax.jit
 def running_max(values: Array) -> Array:
     """Return the inclusive prefix maxima of `values` that are not negative."""
@@ -128,9 +136,9 @@ def total(values: Array) -> Array:
     return sum_last_axis(values.astype(jnp.int32).ravel())
 
 
-def flags(*pairs: tuple[Array, int]) -> Array:
+def flags(*pairs: tuple[Array | bool, int]) -> Array:
     """Combine (condition, `Status` flag) pairs into an int32 status."""
-    return jax.tree.reduce(jnp.bitwise_or, [when.astype(jnp.int32) * int(flag) for when, flag in pairs])
+    return jax.tree.reduce(jnp.bitwise_or, [jnp.int32(when) * int(flag) for when, flag in pairs])
 
 
 def sum_last_axis(terms: Array) -> Array:

@@ -1,4 +1,20 @@
-"""GLM pre-training: span, sentence and generation blanks with 2D positions."""
+"""GLM pre-training: span, sentence and generation blanks with 2D positions.
+
+A row is built in two steps, and the docstring of each works one small row through its tables:
+
+    sampler      Draws the blanks. `text` finds crops, documents and sentences, `objectives` draws each kind of span,
+                 `placement` puts span lengths into documents, and `dblock` chooses the tokens to hide.
+    layout       Builds the batch from them. `parts` fills in the text, the markers and the targets.
+
+The other modules are:
+
+    blanks       `Blanks`, which the first step hands to the second.
+    steps        `sample` and `lay_out`, which run one step on a whole batch.
+    config       The options, with `ids` for the special ids, `sizes` for the static shapes, and `presets`.
+    source       Cuts rows from a corpus for the loader.
+    namespace    Reads a config from the original's command-line arguments.
+    protocol     Tells the loader, the commands and the exports about this recipe.
+"""
 
 import glmjax.glm.protocol  # noqa: F401  (it registers the recipe)
 from glmjax.glm.blanks import Blanks

@@ -2,10 +2,10 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from glmjax.core import checks
 from glmjax.core.draws import AnyArray
@@ -22,7 +22,7 @@ class Blanks(PerRow):
     """Every random choice for a batch of rows, as a pytree. From `glm.sample`, or `Blanks.from_lists`.
 
     Attributes:
-        spans: The blanks of each row: `start`, `length` (0 in spare slots) and Part B's `order`.
+        spans: The blanks of each row: `start`, `length` (0 in spare entries) and Part B's `order`.
         objective: [B], an index into `config.objectives`.
         status: [B], what the sampler has to report.
         segments: The crops or isolated documents of each row, or None if every row is whole.
@@ -32,6 +32,10 @@ class Blanks(PerRow):
         single_span: [B], the bert rows that drew one span only.
         hidden: In the shape of the batch's `tokens`: where a span token of Part B shows as dBLOCK.
         hidden_context: Tokens that Part A shows as dBLOCK, by index in the segments laid end to end.
+
+    >>> blanks = Blanks.from_lists([[(5, 7), (2, 3)]])  # Part B has tokens 5 and 6, then token 2
+    >>> blanks.spans.start.tolist(), blanks.spans.length.tolist(), blanks.spans.order.tolist()
+    ([[2, 5]], [[1, 2]], [[1, 0]])
     """
 
     spans: Spans
@@ -58,8 +62,8 @@ class Blanks(PerRow):
         *,
         capacity: int | None = None,
         position_offset: Sequence[int] | None = None,
-        hidden: Any = None,
-        hidden_context: Any = None,
+        hidden: ArrayLike | None = None,
+        hidden_context: ArrayLike | None = None,
     ) -> "Blanks":
         """Describe blanks of your own.
 

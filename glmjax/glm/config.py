@@ -7,7 +7,7 @@ import math
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, BaseConfig
 from glmjax.glm.ids import SpecialIds, published_ids
-from glmjax.glm.sizes import SHORTEST_CROP, Room, least_width, room_for, span_length_weights
+from glmjax.glm.sizes import SHORTEST_CROP, Sizes, least_width, sizes_for, span_length_weights
 
 _PROBABILITIES = (
     *("bert_prob", "gap_sentence_prob", "single_span_prob", "short_seq_prob", "gpt_infill_prob"),
@@ -22,7 +22,14 @@ _SWITCHES = (
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Config(BaseConfig):
-    """GLM's blank infilling. Options have the original's names; docs/glm.md explains each."""
+    """GLM's blank infilling. Options have the original's names; docs/glm.md explains each.
+
+    >>> config = Config(seq_length=128, bert_prob=0.75)
+    >>> config.shares
+    {'bert': 0.75, 'sentence': 0.0, 'gpt': 0.25}
+    >>> config.room.tokens  # the width of a batch, which holds Part A and Part B
+    192
+    """
 
     special_ids: str | SpecialIds = "bert"
     sentence_ends: tuple[int, ...] | None = None
@@ -71,12 +78,7 @@ class Config(BaseConfig):
         self._check(checks.integer, "seq_length", low=3, high=MAX_LENGTH)
         self._check(checks.integer, "max_block_length", low=2, high=1024)
         self._check(checks.number, "average_block_length", low=0.01, high=1024)
-        positive = (
-            "group_size",
-            "context_mask_range",
-            "max_position_embeddings",
-            "make_vocab_size_divisible_by",
-        )
+        positive = ("group_size", "context_mask_range", "max_position_embeddings", "make_vocab_size_divisible_by")
         self._check(checks.integer, *positive, low=1, high=MAX_LENGTH)
         self._check(
             checks.integer, *self._given("loader_scatter", "max_documents", "max_sentences"), low=1, high=MAX_LENGTH
@@ -115,7 +117,7 @@ class Config(BaseConfig):
     def _check_ids(self) -> None:
         if isinstance(self.special_ids, dict):
             object.__setattr__(self, "special_ids", SpecialIds(**self.special_ids))
-        needed = {"gMASK": self.task_mask, "sMASK": self.task_mask, "dBLOCK": self.hides_tokens}
+        needed = {"gMASK": self.task_mask, "sMASK": self.task_mask, "dBLOCK": self.uses_dblock}
         for name in needed:
             if getattr(self.ids, name) is None and needed[name]:
                 raise ValueError(f"these options need a {name} id; add {name}= to special_ids")
@@ -125,7 +127,7 @@ class Config(BaseConfig):
         """The special ids in use: a published tokenizer's under these options, or your own."""
         ids = self.special_ids
         if not isinstance(ids, SpecialIds):
-            ids = published_ids(ids, task_mask=self.task_mask, dblock=self.hides_tokens)
+            ids = published_ids(ids, task_mask=self.task_mask, dblock=self.uses_dblock)
         if self.sentinel_token and not ids.sentinel_sop:
             return ids.with_sentinels(self.max_position_embeddings)
         return ids
@@ -155,11 +157,11 @@ class Config(BaseConfig):
 
     @property
     def mixed(self) -> bool:
-        """Whether more than one objective, or single spans beside others, can be drawn. Weights are then scaled."""
+        """Whether rows can differ in their objective, counting single spans as one. Weights are then scaled by row."""
         return sum(share > 0 for share in self.shares.values()) > 1 or 0 < self.single_span_prob < 1
 
     @property
-    def hides_tokens(self) -> bool:
+    def uses_dblock(self) -> bool:
         """Whether any token can be shown as dBLOCK."""
         return bool(self.block_mask_prob or self.context_mask_ratio)
 
@@ -174,6 +176,6 @@ class Config(BaseConfig):
         return weights[weights[::-1].cumsum()[::-1] > 2**-32].tolist()
 
     @functools.cached_property
-    def room(self) -> Room:
+    def room(self) -> Sizes:
         """The batch's width and the other static sizes."""
-        return room_for(self)
+        return sizes_for(self)

@@ -15,7 +15,7 @@ from glmjax.glm.objectives import order_keys
 
 
 def in_spans(config: Config, stream: Stream, width: int) -> Array:
-    """Toss a `block_mask_prob` coin for each output token. A coin takes 16 bits, half a draw."""
+    """Choose each output token with probability `block_mask_prob`. Each takes 16 bits, so a draw serves two."""
     words = draws(stream, "hidden", -(-width // 64) * 32).reshape(-1, 1, 32)
     halves = words >> np.array([0, 16], np.uint32)[None, :, None] & 0xFFFF
     return halves.reshape(-1)[:width] < round(config.block_mask_prob * 2**16)

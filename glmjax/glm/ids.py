@@ -21,6 +21,10 @@ class SpecialIds(Settings):
         sentinel_MASK, sentinel_sop: With `sentinel_token`, entry j marks the j-th span of
             Part B. Entry 0 is the plain token.
         size: How many ids the vocabulary has, these included, or None if unknown.
+
+    >>> ids = SpecialIds.after(1000)
+    >>> ids.eos, ids.MASK, ids.size
+    (1000, 1002, 1008)
     """
 
     eos: int
@@ -52,18 +56,12 @@ class SpecialIds(Settings):
         if len({self.eos, self.ENC, self.MASK, self.sop, self.eop}) < 5:
             raise ValueError(f"eos, ENC, MASK, sop and eop must be five different ids, got {self}")
 
-    @property
-    def pad(self) -> int:
-        """The tokenizer's pad id. GLM's batches are padded with 0 whatever it is."""
-        return self.eos
-
     @classmethod
     def after(cls, vocab_size: int) -> "SpecialIds":
         """Append all the special ids to a vocabulary of your own that has `vocab_size` entries."""
         names = ("eos", "ENC", "MASK", "sop", "eop", "gMASK", "sMASK", "dBLOCK")
         first = checks.integer("vocab_size", vocab_size, 1)
-        ids: dict = {name: first + offset for offset, name in enumerate(names)}
-        return cls(**ids, size=first + len(names))
+        return cls.from_options(**{name: id_ for id_, name in enumerate(names, first)}, size=first + len(names))
 
     def with_sentinels(self, count: int) -> "SpecialIds":
         """Append MASK1, sop1, MASK2, ... to the vocabulary, for `count` pairs with the plain one."""
@@ -87,13 +85,12 @@ PUBLISHED = {
 PUBLISHED["chinese_fixed"] = PUBLISHED["chinese"].replace(size=50008)
 
 
-def published_ids(name: str, *, task_mask: bool = False, dblock: bool = False, sentinels: int = 0) -> SpecialIds:
+def published_ids(name: str, *, task_mask: bool = False, dblock: bool = False) -> SpecialIds:
     """Return a published tokenizer's ids. Each switch appends ids, so it moves those after it."""
     ids = PUBLISHED[checks.choice("special_ids", name, PUBLISHED)]
     assert ids.size is not None
     names = ["gMASK", "sMASK"][:: -1 if name == "chinese_fixed" else 1] * task_mask + ["dBLOCK"] * dblock
-    ids = ids.replace(**{added: ids.size + i for i, added in enumerate(names)}, size=ids.size + len(names))
-    return ids.with_sentinels(sentinels) if sentinels else ids
+    return ids.replace(**{added: id_ for id_, added in enumerate(names, ids.size)}, size=ids.size + len(names))
 
 
 def check_special_ids(special_ids: str | SpecialIds, vocabulary: Vocabulary, owner: str, remedy: str) -> None:

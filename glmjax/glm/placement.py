@@ -1,4 +1,4 @@
-"""GLM's placement of span lengths across the documents of a row."""
+"""GLM's placement of span lengths across the documents of a row. `glmjax.glm.sampler` has an example."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,9 +12,9 @@ from glmjax.device.blanks import Segments, Spans
 from glmjax.device.fusion import materialize
 from glmjax.device.ordering import count_at_most, rank, sort
 from glmjax.device.partition import Partition
-from glmjax.device.tables import IN_BOUNDS, chain, iota, look_up, previous, put, running_sum, take
+from glmjax.device.tables import chain, get_in_bounds, iota, look_up, previous, put, running_sum, take
 from glmjax.glm.config import Config
-from glmjax.glm.text import Stretches
+from glmjax.glm.text import Intervals
 
 
 class Regions(NamedTuple):
@@ -26,7 +26,7 @@ class Regions(NamedTuple):
         longest: [C], the size of each segment's longest region.
     """
 
-    slots: Partition
+    by_segment: Partition
     start: Array
     size: Array
     turn: Array
@@ -34,65 +34,63 @@ class Regions(NamedTuple):
     longest: Array
 
 
-def regions_of(config: Config, documents: Stretches, segments: Segments) -> Regions:
+def regions_of(config: Config, documents: Intervals, segments: Segments) -> Regions:
     """Strip documents of one leading ENC and of the segment's last token, and order them."""
-    slots = documents.slots
-    start = documents.start + documents.has_enc
+    by_segment, start = documents.by_segment, documents.start + documents.has_enc
     size = materialize(jnp.maximum(documents.stop - documents.open - start, 0))
-    keys = jnp.where(slots.live, slots.spread(segments.packed_start) + size, config.room.input)
-    turn = rank(keys[::-1], config.room.input + 1)[::-1]
-    turn = materialize(turn)
-    longest = slots.maxima(size)
-    return Regions(slots, start, size, turn, start + slots.spread(segments.packed_start - segments.start), longest)
+    keys = jnp.where(by_segment.live, by_segment.spread(segments.packed_start) + size, config.room.input)
+    turn = materialize(rank(keys[::-1], config.room.input + 1)[::-1])
+    packed_start = start + by_segment.spread(segments.packed_start - segments.start)
+    return Regions(by_segment, start, size, turn, packed_start, by_segment.maxima(size))
 
 
-def _deal(config: Config, regions: Regions, drawn: Partition, totals: Array, bound: int) -> tuple[Array, Array]:
-    """Deal the list of lengths to the regions in turn. Return the slots [first, stop) that each gets.
+def _assign(config: Config, regions: Regions, spans: Partition, totals: Array, bound: int) -> tuple[Array, Array]:
+    """Assign the list of lengths to the regions in turn. Return the entries [first, stop) that each gets.
 
     A region takes lengths while their sum fits its quota, and a segment's final region takes the rest.
     The lengths 2 3 1 4 have the `totals` 0 2 5 6 10. Quotas of 4, 4 and the rest reach the totals 2, 6
-    and 10, so the regions get the slots [0, 1), [1, 3) and [3, 4).
+    and 10, so the regions get the entries [0, 1), [1, 3) and [3, 4).
     """
-    slots_within = BitSet.of(jnp.where(drawn.live, totals[1:], bound), bound).running_count(bound)
-    slots = regions.slots  # turns stay within their segment's slots, so these describe turns too
-    is_final = slots.offset == slots.spread(slots.stops - slots.starts) - 1
-    quota = put(slots.size, regions.turn, share_of(config.bert_ratio, regions.size, config.seq_length))
+    spans_within = BitSet.of(jnp.where(spans.live, totals[1:], bound), bound).running_count(bound)
+    turns = regions.by_segment  # a segment's regions have consecutive turns, so the same partition describes those
+    is_final = turns.offset == turns.spread(turns.stops - turns.starts) - 1
+    quota = put(turns.size, regions.turn, share_of(config.bert_ratio, regions.size, config.seq_length))
 
     def visit(first: Array, quota: Array, limit: Array) -> Array:
-        reach = jnp.minimum(totals.at[first].get(**IN_BOUNDS) + quota, bound - 1)
-        return jnp.minimum(slots_within.at[reach].get(**IN_BOUNDS), limit)
+        reach = jnp.minimum(get_in_bounds(totals, first) + quota, bound - 1)
+        return jnp.minimum(get_in_bounds(spans_within, reach), limit)
 
-    stop = chain(visit, jnp.zeros_like(totals[0]), jnp.where(is_final, bound, quota), slots.spread(drawn.stops))
+    stop = chain(visit, jnp.zeros_like(totals[0]), jnp.where(is_final, bound, quota), turns.spread(spans.stops))
     return look_up(materialize(previous(stop)), regions.turn), look_up(stop, regions.turn)
 
 
 def place(
-    config: Config, regions: Regions, drawn: Partition, lengths: Array, bound: int, draw: Callable[[Array], Array]
+    config: Config, regions: Regions, spans: Partition, lengths: Array, bound: int, draw: Callable[[Array], Array]
 ) -> Spans:
     """Place each segment's shuffled `lengths` in its regions. Those that fit nowhere are left out.
 
     Args:
-        drawn: The slots of `lengths` by segment. Spare slots hold 0.
+        spans: The entries of `lengths` by segment. Spare entries hold 0.
         bound: More than the lengths can total.
         draw: Takes a bound for each span, from left to right, and returns a uniform value below it.
     """
     totals = running_sum(jnp.pad(lengths, (1, 0)))
-    first, stop = _deal(config, regions, drawn, totals, bound)
+    first, stop = _assign(config, regions, spans, totals, bound)
     # Spans never touch, so each needs a gap after it; the last one's gap may lie past the region.
     spaced = materialize(totals + iota(len(totals)))
     before = look_up(spaced, first)
-    reach = materialize(jnp.minimum(before + regions.size + 1, bound + drawn.size))
-    stop = materialize(jnp.minimum(stop, count_at_most(spaced[1:], reach, bound + drawn.size + 1)))
+    reach = materialize(jnp.minimum(before + regions.size + 1, bound + spans.size))
+    stop = materialize(jnp.minimum(stop, count_at_most(spaced[1:], reach, bound + spans.size + 1)))
     slack = regions.size + 1 - (look_up(spaced, stop) - before)
 
-    slots = Partition(stop - first, drawn.size)
-    source = slots.spread(first - slots.starts) + iota(drawn.size)
-    origin = slots.spread(regions.packed_start)
-    beyond = config.room.input
-    shift = sort(jnp.where(slots.live, origin + draw(slots.spread(slack) + 1), beyond), beyond + 1)
-    start = shift + take(spaced, source) + slots.spread(regions.start - regions.packed_start - before)
+    # Packed tightly, a region's spans leave `slack` tokens free. Sorted draws from 0 .. slack shift them apart.
+    by_region = Partition(stop - first, spans.size)
+    source = by_region.spread(first - by_region.starts) + iota(spans.size)
+    origin, beyond = by_region.spread(regions.packed_start), config.room.input
+    shift = sort(jnp.where(by_region.live, origin + draw(by_region.spread(slack) + 1), beyond), beyond + 1)
+    start = shift + take(spaced, source) + by_region.spread(regions.start - regions.packed_start - before)
     return Spans(
-        materialize(slots.live * start),
-        materialize(slots.live * take(lengths, source)),
-        regions.slots.sums(stop - first),
+        materialize(by_region.live * start),
+        materialize(by_region.live * take(lengths, source)),
+        regions.by_segment.sums(stop - first),
     )

@@ -1,7 +1,5 @@
 """GLM's published configurations."""
 
-from typing import Any
-
 from glmjax.core import checks
 from glmjax.core.vocabulary import HasVocabulary, Vocabulary
 from glmjax.glm.config import Config
@@ -30,7 +28,7 @@ PRESETS: dict[str, dict[str, object]] = {
 
 
 def preset(
-    name: str, *, corpus: HasVocabulary | None = None, tokenizer: HasVocabulary | None = None, **options: Any
+    name: str, *, corpus: HasVocabulary | None = None, tokenizer: HasVocabulary | None = None, **options: object
 ) -> Config:
     """Return a published configuration, with any option overridden.
 
@@ -39,6 +37,9 @@ def preset(
         corpus, tokenizer: Either supplies `sentence_ends`. If its vocabulary is not the preset's,
             it supplies special ids that no text can clash with, too.
         options: Fields of `Config`.
+
+    >>> preset("roberta_large", seq_length=128)
+    Config(special_ids='roberta', seq_length=128, task_mask=True, split='949,50,1')
     """
     settings = {"split": "949,50,1", **PRESETS[checks.choice("GLM preset", name, PRESETS)]}
     if vocabulary := Vocabulary.of(corpus, tokenizer):

@@ -1,7 +1,5 @@
 """What GLM's blank infilling gives the loader, the commands and the exports."""
 
-from typing import Any
-
 import numpy as np
 
 from glmjax.core.batch import AnyBatch
@@ -31,7 +29,7 @@ class GlmRecipe(Recipe[Config]):
     def build(self, row: Rows, stream: Stream) -> AnyBatch:
         return lay_out_row(self.config, row, sample_row(self.config, row, stream))
 
-    def special_ids(self) -> dict[str, Any]:
+    def special_ids(self) -> dict[str, object]:
         return self.config.ids.as_dict()
 
     def markers(self) -> dict[int, str]:

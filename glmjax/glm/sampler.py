@@ -1,4 +1,51 @@
-"""Draws every random choice of one GLM row."""
+"""Draws every random choice of one GLM row: its objective, its crops, its spans and their order.
+
+Here is row 0 under `jax.random.key(5)`, with `seq_length=20`, `bert_ratio=0.4`, `average_block_length=2` and
+`max_documents=2`. ENC is 2 and eos is 1. The row is not shortened, so it is one segment. Spare entries are left out.
+
+    index            0  1  2  3  4  5  6  7  8  9 10 11 12 13 14 15 16 17 18 19
+    tokens           2 11 12 13 14 15 16 17 18 19 20  1  2 21 22 23 24 25 26 27
+
+`InputRow.intervals` cuts the segment into documents. The second is open, because no eos closes it.
+
+    documents.start  0 12
+    documents.stop  11 20
+    documents.open   0  1
+
+`regions_of` keeps the part of each document that may be blanked: all but its ENC, its eos and the segment's last
+token. Shorter regions get earlier turns.
+
+    regions.start    1 13
+    regions.size    10  6
+    regions.turn     1  0
+
+`objectives.bert` draws span lengths until they reach the segment's quota, which is 40% of 20 tokens, or 8. Then it
+swaps the last length with a random one.
+
+    lengths          1  3  2  2
+    shuffled         2  3  2  1
+
+`place` assigns the entries [first, stop) of that list to each region. The short region has the first turn and a quota
+of 2 tokens, so it takes the length 2. The long one has the last turn, and takes the remaining 3, 2 and 1.
+
+    first            1  0
+    stop             4  1
+
+From here on, the tables list the spans from left to right. With one token between neighbours, the three spans take 8
+of their region's 10 tokens, which leaves a slack of 2. Each span draws a shift from 0 to the slack. A region's shifts
+are sorted and added to the leftmost possible starts, which are 1, 5 and 8 in one region and 13 in the other.
+
+    slack            2  2  2  4
+    shift            0  2  2  4
+    spans.start      1  7 10 17
+    spans.length     3  2  1  2
+
+Last, each span draws a key. Part B sorts the spans by key, so it has those that start at 10, 17, 7 and 1.
+
+    spans.order      32614 25644 22301 22320
+
+The result is a `Blanks`, from which `glmjax.glm.layout` builds the batch.
+"""
 
 import dataclasses
 
@@ -19,7 +66,7 @@ from glmjax.glm import dblock, objectives
 from glmjax.glm.blanks import BERT, GPT, SENTENCE, Blanks
 from glmjax.glm.config import Config
 from glmjax.glm.sizes import SHORTEST_CROP
-from glmjax.glm.text import Text
+from glmjax.glm.text import InputRow
 
 
 def crop_length(config: Config, group: Stream) -> Array:
@@ -27,9 +74,9 @@ def crop_length(config: Config, group: Stream) -> Array:
     return SHORTEST_CROP + below(group.bits("crop length"), config.seq_length - 1 - SHORTEST_CROP)
 
 
-def _segments(text: Text, group: Stream, stream: Stream) -> tuple[Segments, Array, Array]:
+def _segments(text: InputRow, group: Stream, stream: Stream) -> tuple[Segments, Array, Array]:
     """Return the row's segments, which of them open a crop, and whether documents had to be left out."""
-    config, segments, opens_crop = text.config, text.whole(), jnp.zeros(1, bool)
+    config, segments, opens_crop = text.config, Segments.whole(text.length), jnp.zeros(1, bool)
     if config.short_seq_prob:
         shortened = chance(materialize(group.bits("shorten")), config.short_seq_prob)
         target = materialize(crop_length(config, group))
@@ -48,7 +95,7 @@ def _segments(text: Text, group: Stream, stream: Stream) -> tuple[Segments, Arra
 
 def sample_row(config: Config, row: Rows, key: Stream) -> Blanks:
     """Draw a row's objective, crops and spans. Only what the config can draw is compiled."""
-    text = Text.of(config, row)
+    text = InputRow.of(config, row)
     group, stream = fork(key, "group", row.index // config.group_size), fork(key, "row", row.index)
     shares = config.shares
     outcomes = [config.single_span_prob, shares["bert"] - config.single_span_prob, shares["sentence"], shares["gpt"]]
@@ -62,12 +109,12 @@ def sample_row(config: Config, row: Rows, key: Stream) -> Blanks:
         marks = BitSet(
             materialize(jnp.where(objective == SENTENCE, text.sentence_ends.words, text.document_ends.words))
         )
-        stretches = text.stretches(marks, segments, opens_crop, config.room.sentences)
-        choices[SENTENCE] = objectives.sentence(text, stream, segments, stretches)
+        intervals = text.intervals(marks, segments, opens_crop, config.room.sentences)
+        choices[SENTENCE] = objectives.sentence(text, stream, segments, intervals)
     elif shares["bert"]:
-        stretches = text.stretches(text.document_ends, segments, opens_crop, config.room.documents)
+        intervals = text.intervals(text.document_ends, segments, opens_crop, config.room.documents)
     if shares["bert"]:
-        choices[BERT] = objectives.bert(config, stream, segments, stretches.head(config.room.documents), single)
+        choices[BERT] = objectives.bert(config, stream, segments, intervals.head(config.room.documents), single)
     if shares["gpt"]:
         choices[GPT], suffix = objectives.gpt(text, group, stream, segments, opens_crop)
         suffix &= objective == GPT
@@ -89,18 +136,21 @@ def sample_row(config: Config, row: Rows, key: Stream) -> Blanks:
     return blanks if config.masked_lm else _with_layout_draws(text, stream, segments, blanks)
 
 
-def _with_layout_draws(text: Text, stream: Stream, segments: Segments, blanks: Blanks) -> Blanks:
+def _with_layout_draws(text: InputRow, stream: Stream, segments: Segments, blanks: Blanks) -> Blanks:
     """Add Part B's order, the position offset and the hidden tokens."""
     config, spans, is_bert = text.config, blanks.spans, blanks.objective == BERT
-    drawn: dict = {}
+    order = offset = hidden = hidden_context = None
     if config.shuffle_blocks and not config.encoder_decoder:
-        drawn["spans"] = dataclasses.replace(spans, order=objectives.order_keys(stream, "order", config.room.spans))
+        order = objectives.order_keys(stream, "order", config.room.spans)
     if config.random_position and not config.encoder_decoder:
         spare = jnp.maximum(config.seq_length - spans.part_a_lengths(segments), 0)
         offset = below(stream.bits("position", iota(len(spare))), spare + 1)
-        drawn["position_offset"] = offset if blanks.suffix is None else offset * ~blanks.suffix
+        offset = offset if blanks.suffix is None else offset * ~blanks.suffix
     if config.block_mask_prob:
-        drawn["hidden"] = is_bert & dblock.in_spans(config, stream, config.room.decoder)
+        hidden = is_bert & dblock.in_spans(config, stream, config.room.decoder)
     if config.context_mask_ratio:
-        drawn["hidden_context"] = is_bert & dblock.in_context(config, stream, segments, spans)
-    return dataclasses.replace(blanks, **drawn)
+        hidden_context = is_bert & dblock.in_context(config, stream, segments, spans)
+    spans = dataclasses.replace(spans, order=order)
+    return dataclasses.replace(
+        blanks, spans=spans, position_offset=offset, hidden=hidden, hidden_context=hidden_context
+    )

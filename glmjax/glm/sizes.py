@@ -2,9 +2,12 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from glmjax.glm.config import Config
 
 RISK = 1e-9
 """The default width overflows with less than this probability a row."""
@@ -16,16 +19,18 @@ MAX_SEGMENTS = 2**15 - 1
 _NEGLIGIBLE = 1e-24
 
 
-class Room(NamedTuple):
+class Sizes(NamedTuple):
     """The static sizes of a row and of its tables.
 
     Attributes:
         tokens: The width of both parts together.
         encoder, decoder: The widths of a batch's `encoder_tokens`, if any, and of its `tokens`.
         input: The tokens before blanking. Each crop adds an ENC.
-        crops, segments: The crops, and the separate examples: those or, if isolated, their documents.
-        documents, sentences: How many, over all segments, can be blanked.
-        spans, span_tokens: The blanks, and the tokens that the span objective can draw.
+        crops: The most crops of a shortened row.
+        segments: The most separate examples in a row: its crops or, with `isolate_documents`, their documents.
+        documents, sentences: The most that can get blanks, over all segments.
+        spans: The most blanks in a row.
+        span_tokens: The most tokens that the span objective can draw.
     """
 
     tokens: int
@@ -40,48 +45,48 @@ class Room(NamedTuple):
     span_tokens: int
 
 
-class Bound(NamedTuple):
-    """The output tokens and the spans that a row is all but sure not to exceed."""
+class SpanBound(NamedTuple):
+    """The output tokens and the spans that a row exceeds with probability under `RISK`."""
 
     tokens: int
     spans: int
 
 
 def span_length_weights(mean: float, limit: int) -> np.ndarray:
-    """Return the probabilities of the lengths 1 .. limit - 1 under a Poisson law cut to that range."""
+    """Return the probabilities of the lengths 1 .. limit - 1 under a truncated Poisson distribution."""
     logs = np.array([length * math.log(mean) - math.lgamma(length + 1) for length in range(1, limit)])
     weights = np.exp(logs - logs.max())
     return weights / weights.sum()
 
 
-def _trim(first: int, law: np.ndarray) -> tuple[int, np.ndarray]:
-    """Drop the negligible ends of a law over first, first + 1, ..."""
-    kept = np.flatnonzero(law > _NEGLIGIBLE)
-    return first + int(kept[0]), law[kept[0] : kept[-1] + 1]
+def _trim(first: int, pmf: np.ndarray) -> tuple[int, np.ndarray]:
+    """Drop the negligible ends of a probability mass function over first, first + 1, ..."""
+    kept = np.flatnonzero(pmf > _NEGLIGIBLE)
+    return first + int(kept[0]), pmf[kept[0] : kept[-1] + 1]
 
 
-def _count_laws(weights: np.ndarray, quotas: np.ndarray) -> np.ndarray:
+def _count_distributions(weights: np.ndarray, quotas: np.ndarray) -> np.ndarray:
     """Return [quota, k]: the probability that k lengths are the fewest to reach each quota.
 
-    More than k are needed exactly when the sum of k falls short, and that sum's law is a convolution.
+    More than k are needed exactly when the sum of k falls short, and that sum's distribution is a convolution.
     """
     shortest, weights = _trim(1, weights)
-    first, law, short_of = 0, np.ones(1), []
+    first, pmf, short_of = 0, np.ones(1), []
     while first < quotas.max():
-        short_of.append(np.append(0, law.cumsum())[np.clip(quotas - first, 0, len(law))])
-        first, law = _trim(first + shortest, np.convolve(law, weights))
+        short_of.append(np.append(0, pmf.cumsum())[np.clip(quotas - first, 0, len(pmf))])
+        first, pmf = _trim(first + shortest, np.convolve(pmf, weights))
     return -np.diff(np.stack(short_of, 1), prepend=1, append=0)
 
 
 def _quantile(cases: list[tuple[float, np.ndarray, np.ndarray]]) -> int:
-    """Return the least value that a mixture of (chance, values, law) exceeds with under `RISK`."""
+    """Return the least value that a mixture of (chance, values, pmf) exceeds with under `RISK`."""
     values = np.concatenate([values for _, values, _ in cases])
-    mass = np.bincount(values, np.concatenate([chance * law for chance, _, law in cases]))
+    mass = np.bincount(values, np.concatenate([chance * pmf for chance, _, pmf in cases]))
     return int(np.flatnonzero(mass[::-1].cumsum()[::-1] >= RISK)[-1])
 
 
 @functools.cache
-def span_bound(length: int, ratio: float, mean: float, limit: int, short_prob: float) -> Bound:
+def span_bound(length: int, ratio: float, mean: float, limit: int, short_prob: float) -> SpanBound:
     """Return the sizes that span blanks exceed with probability under `RISK`."""
     shapes = [(1 - short_prob, 1, length)]  # chance, segments, tokens in each
     if short_prob:
@@ -95,23 +100,23 @@ def span_bound(length: int, ratio: float, mean: float, limit: int, short_prob: f
         ]
     quotas = np.array([max(1, int(ratio * size)) for _, _, size in shapes])
     tokens, spans = [], []
-    for (chance, segments, size), law in zip(
-        shapes, _count_laws(span_length_weights(mean, limit), quotas), strict=True
+    for (chance, segments, size), pmf in zip(
+        shapes, _count_distributions(span_length_weights(mean, limit), quotas), strict=True
     ):
-        first, law = _trim(0, law)
-        points = segments * (len(law) - 1) + 1
-        summed = np.fft.irfft(np.fft.rfft(law, 2 * points) ** segments)[:points]
+        first, pmf = _trim(0, pmf)
+        points = segments * (len(pmf) - 1) + 1
+        summed = np.fft.irfft(np.fft.rfft(pmf, 2 * points) ** segments)[:points]
         counts = segments * first + np.arange(points)
         spans.append((chance, counts, summed))
         tokens.append((chance, segments * size + 2 * counts, summed))
-    return Bound(_quantile(tokens), _quantile(spans))
+    return SpanBound(_quantile(tokens), _quantile(spans))
 
 
 def _round_up(size: int, step: int = 64) -> int:
     return -(-size // step) * step
 
 
-def _input_sizes(config: Any) -> tuple[int, int, int, int]:
+def _input_sizes(config: "Config") -> tuple[int, int, int, int]:
     """Return the most crops, input tokens, documents and segments of a row."""
     crops = (config.seq_length - 1) // SHORTEST_CROP if config.short_seq_prob else 1
     documents = max(config.max_documents or _round_up(max(32, config.seq_length // 16) + crops - 1, 8), crops)
@@ -122,20 +127,20 @@ def _input_sizes(config: Any) -> tuple[int, int, int, int]:
     return crops, config.seq_length - 1 + crops, documents, documents if config.isolate_documents else crops
 
 
-def least_width(config: Any) -> int:
+def least_width(config: "Config") -> int:
     """Return the width that holds the text and one span for each segment."""
     _, size, _, segments = _input_sizes(config)
     return size + (0 if config.masked_lm else 2 * segments)
 
 
-def room_for(config: Any) -> Room:
+def sizes_for(config: "Config") -> Sizes:
     """Size the row and the tables of a `glm.Config`."""
     crops, size, documents, segments = _input_sizes(config)
     extra = segments - crops  # each isolated document may draw one span beyond its share
     spans, tokens, worst = segments, least_width(config), segments
     if config.bert_prob and config.single_span_prob < 1:
-        law = (config.bert_ratio, config.average_block_length, config.max_block_length, config.short_seq_prob)
-        bound = span_bound(config.seq_length, *law)
+        lengths = config.average_block_length, config.max_block_length
+        bound = span_bound(config.seq_length, config.bert_ratio, *lengths, config.short_seq_prob)
         spans, tokens = max(spans, bound.spans + extra), max(tokens, bound.tokens + 2 * extra)
         worst += int(config.bert_ratio * size)
     if config.shares["sentence"]:
@@ -151,14 +156,14 @@ def room_for(config: Any) -> Room:
     sentences = config.max_sentences or max(64, config.seq_length // SHORT_SENTENCE)
     if config.isolate_documents:
         sentences += segments
-    crop_slots = crops if crops < 8 else _round_up(crops, 8)  # tables of whole vectors run faster
-    return Room(
+    crops = crops if crops < 8 else _round_up(crops, 8)  # tables of whole vectors run faster
+    return Sizes(
         tokens=width,
         encoder=min(width, _round_up(size)),
         decoder=min(width, _round_up(span_tokens + spans)) if short_decoder else width,
         input=size,
-        crops=crop_slots,
-        segments=segments if config.isolate_documents else crop_slots,
+        crops=crops,
+        segments=segments if config.isolate_documents else crops,
         documents=documents,
         sentences=max(sentences, documents),
         spans=spans,

@@ -18,7 +18,7 @@ from glmjax.device.tables import flags
 from glmjax.glm.blanks import Blanks
 from glmjax.glm.config import Config
 from glmjax.glm.layout import lay_out_row
-from glmjax.glm.parts import Parts
+from glmjax.glm.parts import BlankedRow
 from glmjax.glm.sampler import sample_row
 
 
@@ -44,13 +44,19 @@ def _check_blanks(config: Config, rows: Rows, blanks: Blanks) -> None:
 
 
 def sample(config: Config, rows: Rows, key: Array) -> Blanks:
-    """Draw the blanks that `collate(config, rows, key)` would use."""
+    """Draw the blanks that `collate(config, rows, key)` would use.
+
+    >>> config = Config(seq_length=8, bert_prob=0, gpt_infill_prob=1)  # blank a suffix
+    >>> blanks = sample(config, Rows.from_lists([[101, 11, 12, 13, 14, 15, 16, 0]]), jax.random.key(0))
+    >>> blanks.spans.start.tolist(), blanks.spans.length.tolist()
+    ([[2]], [[6]])
+    """
     _check_arguments(config, rows)
     return map_rows(sample_row, config, rows, checked_key(key))
 
 
 def _checked_row(config: Config, row: Rows, _: Stream, blanks: Blanks) -> AnyBatch:
-    bad = Parts(config, row, blanks).misfit()
+    bad = BlankedRow(config, row, blanks).misfit()
     spans, suffix = jax.tree.map(lambda leaf: jnp.where(bad, jnp.zeros_like(leaf), leaf), (blanks.spans, blanks.suffix))
     status = blanks.status | flags((bad, Status.BAD_LENGTH))
     return lay_out_row(config, row, dataclasses.replace(blanks, spans=spans, suffix=suffix, status=status))
@@ -60,6 +66,11 @@ def lay_out(config: Config, rows: Rows, blanks: Blanks) -> AnyBatch:
     """Build the batch of `rows` with these `blanks`, from `sample` or `Blanks.from_lists`.
 
     Blanks that do not fit their row are refused. Under `jit` that row gets none, and `Status.BAD_LENGTH`.
+
+    >>> config = Config(seq_length=5, width=7)  # ENC is 101, MASK 103, eos 0 and sop 30522
+    >>> batch = lay_out(config, Rows.from_lists([[101, 11, 12, 13, 0]]), Blanks.from_lists([[(2, 4)]]))
+    >>> batch.tokens.tolist()
+    [[101, 11, 103, 0, 30522, 12, 13]]
     """
     _check_arguments(config, rows)
     _check_blanks(config, rows, blanks)

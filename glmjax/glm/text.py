@@ -10,41 +10,45 @@ from jax import Array
 
 from glmjax.core.rows import Rows
 from glmjax.device.bitset import BitSet, is_among
-from glmjax.device.blanks import Segments, text_length
+from glmjax.device.blanks import Segments
 from glmjax.device.fusion import materialize
 from glmjax.device.partition import Partition
+from glmjax.device.status import text_length
 from glmjax.device.tables import iota, previous, take, total
 from glmjax.glm.config import Config
 
 
-class Stretches(NamedTuple):
-    """A table of the stretches between marks, by segment and from left to right.
+class Intervals(NamedTuple):
+    """A table of a row's documents or sentences, by segment and from left to right.
+
+    Each is the text between two marks, which are the tokens that end a document or a sentence.
 
     Attributes:
         start: The token after the previous mark, or the segment's first.
-        stop: The mark that closes the stretch or, if `open`, the segment's end.
+        stop: The mark that closes the interval or, if no mark does, the segment's end.
+        open: Whether no mark closes it.
         has_enc: Whether the token at `start` is an ENC.
-        overflow: Whether the row has more stretches than the table.
+        overflow: Whether the row has more intervals than the table can hold.
     """
 
-    slots: Partition
+    by_segment: Partition
     start: Array
     stop: Array
     open: Array
     has_enc: Array
     overflow: Array
 
-    def head(self, size: int) -> "Stretches":
-        """Keep the first `size` slots."""
-        if size >= self.slots.size:
+    def head(self, size: int) -> "Intervals":
+        """Keep the first `size` entries."""
+        if size >= self.by_segment.size:
             return self
-        counts = self.slots.counts
+        counts = self.by_segment.counts
         columns = (self.start[:size], self.stop[:size], self.open[:size], self.has_enc[:size])
-        return Stretches(Partition(counts, size), *columns, self.overflow | (total(counts) > size))
+        return Intervals(Partition(counts, size), *columns, self.overflow | (total(counts) > size))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Text:
+class InputRow:
     """One input row, with its boundaries found once."""
 
     config: Config
@@ -52,7 +56,7 @@ class Text:
     length: Array
 
     @classmethod
-    def of(cls, config: Config, row: Rows) -> "Text":
+    def of(cls, config: Config, row: Rows) -> "InputRow":
         """Check a row's shape, and clip its length to it."""
         return cls(config, row.tokens, text_length(row, config.seq_length, "seq_length"))
 
@@ -70,10 +74,6 @@ class Text:
         assert self.config.sentence_ends
         return self._where(is_among(self.tokens, self.config.sentence_ends)) | self.document_ends
 
-    def whole(self) -> Segments:
-        """Return the row as its only segment."""
-        return Segments(jnp.zeros(1, jnp.int32), self.length[None])
-
     def crops(self, target: Array, draws: Array) -> Segments:
         """Cut crops of about `target` tokens at sentence ends, from starts at or before `draws`.
 
@@ -90,27 +90,28 @@ class Text:
         """Say which positions hold an ENC, or are `forced` to because they open a crop."""
         return forced | (take(self.tokens, positions) == self.config.ids.ENC)
 
-    def stretches(self, marks: BitSet, segments: Segments, opens_crop: Array, size: int) -> Stretches:
-        """Cut each segment at `marks`, into a table of `size`. Slots that it cannot fill are open and empty."""
-        # A mark closes a stretch, and opens another unless it is the segment's last token.
+    def intervals(self, marks: BitSet, segments: Segments, opens_crop: Array, size: int) -> Intervals:
+        """Cut each segment at `marks`, into a table of `size`. Entries that it cannot fill are open and empty."""
+        # A mark closes an interval, and opens another unless it is the segment's last token.
         first = segments.start + opens_crop
         bounds = jnp.stack([first, jnp.maximum(segments.stop - 1, first), segments.stop])
         marks_before, before_last, before_stop = marks.rank(bounds.ravel()).reshape(bounds.shape)
         counts = (segments.length > 0) * (before_last - marks_before + 1)
-        slots, closing = Partition(counts, size), marks.members(size)
-        mark, is_first = slots.spread(marks_before) + slots.offset, slots.offset == 0  # numbered in the input row
-        is_open = mark == slots.spread(before_stop)
+        by_segment, closing = Partition(counts, size), marks.members(size)
+        mark = by_segment.spread(marks_before) + by_segment.offset  # numbered in the input row
+        is_first, is_open = by_segment.offset == 0, mark == by_segment.spread(before_stop)
         if self.config.short_seq_prob or len(counts) > 1:
             closing = take(closing, mark)
         # A crop may lie past the input row's first `size` marks, which are all that were located.
-        known = slots.live & (is_open & is_first | (mark - is_open < size))
-        start = materialize(jnp.where(is_first, slots.spread(segments.start), previous(closing) + 1))
-        stop = materialize(jnp.where(known, jnp.where(is_open, slots.spread(segments.stop), closing), start))
-        has_enc = self.starts_with_enc(start, is_first & (slots.spread(opens_crop * np.int32(1)) > 0))
-        return Stretches(slots, start, stop, is_open | ~known, has_enc, total(counts) > total(known))
+        known = by_segment.live & (is_open & is_first | (mark - is_open < size))
+        start = materialize(jnp.where(is_first, by_segment.spread(segments.start), previous(closing) + 1))
+        stop = materialize(jnp.where(known, jnp.where(is_open, by_segment.spread(segments.stop), closing), start))
+        has_enc = self.starts_with_enc(start, is_first & (by_segment.spread(opens_crop * np.int32(1)) > 0))
+        return Intervals(by_segment, start, stop, is_open | ~known, has_enc, total(counts) > total(known))
 
     def documents(self, segments: Segments, opens_crop: Array) -> tuple[Segments, Array]:
         """Make each document, with its eos, a segment of its own. Also return which of them open a crop."""
-        found = self.stretches(self.document_ends, segments, opens_crop, self.config.room.segments)
+        found = self.intervals(self.document_ends, segments, opens_crop, self.config.room.segments)
         length = materialize(found.stop + ~found.open - found.start)
-        return Segments(found.start * (length > 0), length), found.slots.spread(opens_crop) & (found.slots.offset == 0)
+        opens_crop = found.by_segment.spread(opens_crop) & (found.by_segment.offset == 0)
+        return Segments(found.start * (length > 0), length), opens_crop

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from glmjax.core.batch import Batch
 from glmjax.core.mask import Mask
-from glmjax.core.status import Status
+from glmjax.device.status import status_of
 from glmjax.device.tables import iota
 from glmjax.xl.config import Config
 from glmjax.xl.rows import XLRows
@@ -23,7 +23,6 @@ def build(config: Config, row: XLRows) -> Batch:
     start = jax.lax.associative_scan(jnp.maximum, opens)
     if config.same_length:
         start = jnp.maximum(start, own_key + 1 - width)
-    trouble = jnp.where(length == 0, int(Status.FILLER), ~weights.any() * int(Status.NO_LOSS))
     return Batch(
         tokens=jnp.where(real, row.tokens[:-1], config.eos_id),
         targets=jnp.where(real & ~ends, row.tokens[1:], config.eos_id),
@@ -31,7 +30,7 @@ def build(config: Config, row: XLRows) -> Batch:
         positions=query,
         mask=Mask(jnp.where(real, start, own_key), own_key + 1, memory + width),
         lengths=length,
-        status=(trouble | (length != row.lengths) * int(Status.BAD_LENGTH)).astype(jnp.int32),
+        status=status_of(filler=length == 0, bad_length=length != row.lengths, no_loss=~weights.any()),
         objective=jnp.int32(0),
         config=config,
     )

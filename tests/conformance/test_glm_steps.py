@@ -8,10 +8,11 @@ import numpy as np
 
 import glmjax
 from glmjax import glm
+from glmjax.device.blanks import Segments
 from glmjax.device.partition import Partition
 from glmjax.glm.objectives import sentence_candidates
 from glmjax.glm.placement import place, regions_of
-from glmjax.glm.text import Text
+from glmjax.glm.text import InputRow
 from tests.reference import vectors
 
 IDS = glm.SpecialIds.after(10**6)
@@ -55,12 +56,12 @@ def test_placement():
             draws[row, : len(spans)] = [draw for _, draw in sorted(zip(spans, case["draws"], strict=True))]
 
         def run(row, lengths, draws, config=config, bound=bound):
-            text = Text.of(config, row)
-            documents = text.stretches(text.document_ends, text.whole(), WHOLE, config.room.documents)
+            text = InputRow.of(config, row)
+            documents = text.intervals(text.document_ends, Segments.whole(text.length), WHOLE, config.room.documents)
             bounds = []
             spans = place(
                 config,
-                regions_of(config, documents, text.whole()),
+                regions_of(config, documents, Segments.whole(text.length)),
                 Partition(lengths.lengths[None], len(draws)),
                 lengths.tokens,
                 bound,
@@ -84,8 +85,10 @@ def test_sentence_candidates():
         config = glm.Config(special_ids=IDS, seq_length=size, sentence_ends=[TERMINATOR])
 
         def run(row, config=config, size=size):
-            text = Text.of(config, row)
-            return sentence_candidates(text, text.stretches(text.sentence_ends, text.whole(), WHOLE, size + 1))
+            text = InputRow.of(config, row)
+            return sentence_candidates(
+                text, text.intervals(text.sentence_ends, Segments.whole(text.length), WHOLE, size + 1)
+            )
 
         for case, start, length, is_sentence in zip(cases, *jax.device_get(jax.jit(jax.vmap(run))(rows)), strict=True):
             mine = np.stack([start, start + length], 1)[is_sentence & (length > 0)]
@@ -97,7 +100,7 @@ def test_crops():
         config = glm.Config(special_ids=IDS, seq_length=length, sentence_ends=[TERMINATOR], short_seq_prob=1)
         draws = glmjax.Rows.from_lists([case["draws"] for case in cases], config.room.crops).tokens
         targets = jnp.array([case["target_length"] for case in cases], jnp.int32)
-        run = jax.jit(jax.vmap(lambda row, *drawn, config=config: Text.of(config, row).crops(*drawn)))
+        run = jax.jit(jax.vmap(lambda row, *drawn, config=config: InputRow.of(config, row).crops(*drawn)))
         crops = jax.device_get(run(rows_of(cases), targets, draws))
         for case, starts, lengths in zip(cases, crops.start, crops.length, strict=True):
             mine = [

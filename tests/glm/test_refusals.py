@@ -56,7 +56,7 @@ def test_bad_arguments(rows, key, message):
         glmjax.collate(SPANS, rows, key)
 
 
-def test_default_widths_follow_from_the_exact_law():
+def test_default_widths_follow_from_the_exact_distribution():
     assert [span_bound(length, 0.15, 3, 40, 0).spans for length in (512, 1024, 2048)] == [42, 73, 130]
     assert glm.preset("base").room.tokens == glm.preset("large_chinese", sentence_ends=[5]).room.tokens == 640
 

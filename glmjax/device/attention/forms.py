@@ -1,7 +1,7 @@
 """Segment ids and `jax.nn.dot_product_attention` arguments, refused where they would be wrong."""
 
 import functools
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,14 @@ class SegmentIds(NamedTuple):
 
     query: Int32[Array, "batch queries"]
     key: Int32[Array, "batch keys"]
+
+
+class DotProductArgs(TypedDict, total=False):
+    """The arguments of `jax.nn.dot_product_attention` that can state a mask."""
+
+    mask: Bool[Array, "batch 1 queries keys"]
+    is_causal: bool
+    key_value_seq_lengths: Int32[Array, " batch"]
 
 
 def mask_of(batch: BaseBatch, part: Part) -> Mask:
@@ -55,9 +63,9 @@ def is_causal(part: Part, causal: bool | None) -> bool:
     return causal
 
 
-def _segments(batch: Any, part: Part) -> SegmentIds:
-    query = batch.encoder_segments if part == "encoder" else batch.segments
-    return SegmentIds(query, batch.encoder_segments if part == "cross" else query)
+def _segments(batch: BaseBatch, part: Part) -> SegmentIds:
+    keys = batch.encoder_segments if isinstance(batch, Seq2SeqBatch) and part != "decoder" else batch.segments
+    return SegmentIds(batch.segments if part == "cross" else keys, keys)
 
 
 @functools.partial(jax.jit, static_argnums=2)
@@ -75,13 +83,13 @@ def _differs(mask: Mask, ids: SegmentIds, causal: bool) -> Bool[Array, " queries
 def _refuse(wrong: Bool[Array, "batch queries"], form: str, remedy: str) -> None:
     """Raise if any query is marked: at once if that is known, or else when the compiled step runs."""
 
-    def report(rows: Any) -> None:
+    def report(rows: np.ndarray) -> None:
         if np.any(rows):
             raise ValueError(f"{form} cannot express the mask of row {np.argmax(rows)}, {remedy}")
 
     rows = wrong.any(1)
     if isinstance(rows, jax.core.Tracer):
-        # A step that is in order never waits for the host.
+        # Only a step with a wrong mask calls the host, so a correct one never waits for it.
         jax.lax.cond(rows.any(), lambda: jax.debug.callback(report, rows), lambda: None)
     else:
         report(np.asarray(rows))
@@ -103,6 +111,11 @@ def segment_ids(batch: BaseBatch, part: Part = "decoder", *, causal: bool | None
     Raises:
         ValueError: If the ids and that flag do not give the batch's mask, as with a two-way prefix.
             Under `jit` the step fails with this message when it runs.
+
+    >>> import glmjax
+    >>> rows = glmjax.Rows.from_lists([[11, 12, 9, 13, 14]], length=6)
+    >>> segment_ids(glmjax.collate(glmjax.causal.Config(eod_id=9), rows)).query.tolist()
+    [[1, 1, 1, 2, 2]]
     """
     mask, ids = mask_without_memory(batch, part), _segments(batch, part)
     remedy = "use block_mask, splash_attention or the dense mask"
@@ -112,13 +125,20 @@ def segment_ids(batch: BaseBatch, part: Part = "decoder", *, causal: bool | None
 
 def dot_product_args(
     batch: BaseBatch, part: Part = "decoder", *, dense: bool = True, causal: bool | None = None
-) -> dict[str, Any]:
+) -> DotProductArgs:
     """Return the keyword arguments that give `jax.nn.dot_product_attention` this mask.
 
     Args:
         dense: False gives only a causal flag or the keys' lengths, with no square array. That
             suits one example a row with no prefix; anything else is refused as in `segment_ids`.
         causal: Which of the two is meant by `dense=False`. By default, true for the decoder alone.
+
+    >>> import glmjax
+    >>> batch = glmjax.collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 12, 13, 14]]))
+    >>> dot_product_args(batch)["mask"].shape
+    (1, 1, 3, 3)
+    >>> dot_product_args(batch, dense=False)
+    {'is_causal': True}
     """
     if checks.flag("dense", dense):
         return {"mask": mask_of(batch, part).dense()[:, None]}

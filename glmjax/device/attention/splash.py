@@ -39,6 +39,12 @@ def splash_attention(
     Args:
         block_size: The side of the kernel's tiles, a multiple of 128.
         interpret: Run the kernel slowly on any back end, for tests.
+
+    >>> import glmjax
+    >>> batch = glmjax.collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 12, 9, 13, 14]]))
+    >>> ones, value = jnp.ones((1, 4, 1, 1)), jnp.arange(4.0).reshape(1, 4, 1, 1)
+    >>> splash_attention(ones, ones, value, batch, interpret=True).ravel().tolist()  # the mean of what each sees
+    [0.0, 0.5, 1.0, 3.0]
     """
     mask = mask_without_memory(batch, part)
     if checks.integer("block_size", block_size, _LANES) % _LANES:
@@ -53,7 +59,7 @@ def splash_attention(
 
 @jax.vmap
 def _causal_fits(mask: Mask) -> Array:
-    """Mark the causal queries whose keys all share their `start`, which so serves as a segment id."""
+    """Mark the causal queries whose keys all have the same `start`, so that it can serve as a segment id."""
     query = iota(mask.keys)
     opens = (query == 0) | (mask.start != jnp.roll(mask.start, 1))
     return (mask.stop == query + 1) & (lax.cummax(jnp.where(opens, query, 0)) == mask.start)
@@ -93,7 +99,7 @@ def _attend(query: Array, key: Array, value: Array, mask: Mask, cross: bool, blo
     left = ~single
     if not cross:
         causal = left & _causal_fits(mask)
-        # The last query of a two-way range suits both passes. Alone, it does not earn a causal one.
+        # The last query of a two-way range suits both passes. If no other query is causal, skip that pass.
         causal &= (causal & (mask.stop != jnp.roll(mask.stop, 1, 1))).any()
         result = run_by_class(result, causal, True, mask.start)
         left &= ~causal
