@@ -128,17 +128,17 @@ def verify(
         steps = recorded if steps is None else steps
         if not (steps and all(step in recorded for step in (*steps[:2], steps[-1]))):
             raise ValueError(f"{path} holds the steps {recorded.start}:{recorded.stop}, not {steps.start}:{steps.stop}")
-        changed = changes(*({**each["run"], **each["versions"]} for each in (header, _describe(loader))))
         for line in lines:
             if (step := line["step"]) not in steps:
                 continue
             if step >= len(loader):
-                return Difference(step, None, (), (f"the run now ends at step {len(loader)}", *changed))
+                ended = f"the run now ends at step {len(loader)}"
+                return Difference(step, None, (), (ended, *_changes(header, loader)))
             [(_, batch)] = replay(loader, range(step, step + 1))
             # Only the recorded fields count, so that a record still holds when a later release adds one.
             arrays = {name: array for name, array in fields(batch).items() if name in line["layout"]}
             if hash_fields(arrays) != line["hash"]:
-                return Difference(step, *_locate(arrays, line), changed)
+                return Difference(step, *_locate(arrays, line), _changes(header, loader))
             if report:
                 report(step, line["hash"])
     return None
@@ -152,6 +152,11 @@ def _locate(arrays: dict[str, np.ndarray], line: dict[str, Any]) -> tuple[int | 
     for row in np.flatnonzero(np.any(list(unequal.values()), axis=0))[:1]:
         return int(row), tuple(name for name in unequal if unequal[name][row])
     return None, ()
+
+
+def _changes(header: dict[str, Any], loader: Loader) -> tuple[str, ...]:
+    then, now = (each["run"] | each["versions"] for each in (header, _describe(loader)))
+    return changes(then, now)
 
 
 def _lines(path: Path) -> Generator[dict[str, Any], None, None]:
