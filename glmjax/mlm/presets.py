@@ -1,0 +1,109 @@
+"""BERT's and RoBERTa's configurations, and their ids in any vocabulary."""
+
+import hashlib
+import itertools
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from glmjax.core import checks
+from glmjax.core.vocabulary import HasVocabulary, Vocabulary
+from glmjax.host.tokenizers import Tokenizer, load_tokenizer
+from glmjax.mlm.config import NAMED_IDS, Config
+from glmjax.mlm.pieces import piece_tables
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "bert": {"cls_id": 101, "sep_id": 102, "mask_id": 103, "pad_id": 0, "other_special_ids": (100,)},
+    "roberta": {"cls_id": 0, "sep_id": 2, "mask_id": 50264, "pad_id": 1, "other_special_ids": (3, 50260)},
+}
+"""The ids of each preset's published vocabulary. The names are also those of `Vocabulary.family`."""
+_PUBLISHED_SIZES = {"bert": 30522, "roberta": 50265}
+_PUBLISHED_LENGTH = 512
+_NAMED_TOKENS = (("[CLS]", "[SEP]", "[MASK]", "[PAD]"), ("<s>", "</s>", "<mask>", "<pad>"))
+_BRACKETED = re.compile(r"\[(?!unused)[A-Za-z][\w-]*\]|</?[A-Za-z][\w-]*>|<\|.+\|>")
+
+
+def vocabulary_name(vocabulary: Vocabulary) -> str:
+    """Return a short hash of all that a corpus knows of its tokenizer."""
+    return hashlib.sha256(repr((vocabulary.size, [*vocabulary.sentence_ends])).encode()).hexdigest()[:12]
+
+
+def _tokenizer_ids(tokenizer: Tokenizer, given: dict[str, int]) -> dict[str, object]:
+    """Find the special tokens that are not `given` by their names, and append those that the tokenizer lacks."""
+    bracketed = {piece: id_ for id_, piece in enumerate(tokenizer.pieces) if _BRACKETED.fullmatch(piece)}
+    styles = sorted(_NAMED_TOKENS, key=lambda style: -sum(token in bracketed for token in style))
+    ids, size = dict(given), len(tokenizer.pieces)
+    unused = (id_ for id_ in itertools.count(size) if id_ not in given.values())
+    for name, *tokens in zip(NAMED_IDS, *styles, strict=True):
+        if name not in given:
+            found = [bracketed[token] for token in tokens if token in bracketed]
+            ids[name] = found[0] if found else next(unused)
+    # Text that spells a special token stays text, so a piece that its own spelling does not give is special.
+    spelled = tokenizer.encode(f"{piece} a{piece}" for piece in bracketed)
+    special = [id_ for id_, own in zip(bracketed.values(), spelled, strict=True) if id_ not in own]
+    special += [bracketed[token] for token in ("[UNK]", "<unk>") if token in bracketed]
+    return {**ids, "other_special_ids": sorted(set(special) - set(ids.values()))}
+
+
+def _ids(
+    name: str, corpus: HasVocabulary | None, tokenizer: Tokenizer | None, options: Mapping[str, object]
+) -> dict[str, Any]:
+    """Return the special ids and the vocabulary's size from the best source that there is."""
+    given = {option: checks.integer(option, options[option]) for option in NAMED_IDS if option in options}
+    vocabulary = Vocabulary.of(corpus, tokenizer)
+    size, known_as = (vocabulary.size, vocabulary_name(vocabulary)) if vocabulary else (None, None)
+    if tokenizer is not None:
+        ids: dict[str, Any] = _tokenizer_ids(tokenizer, given)
+    elif vocabulary is not None and vocabulary.family in PRESETS:
+        ids = PRESETS[vocabulary.family]
+    elif len(given) == len(NAMED_IDS) and (size or "vocab_size" in options):
+        ids = {"other_special_ids": ()}
+    elif corpus is None:
+        ids, size = PRESETS[name], _PUBLISHED_SIZES[name]
+        known_as = None if "vocab_size" in options else name
+    else:
+        raise ValueError(
+            f"{corpus!r} does not say which of its ids are special; give the tokenizer that made it as tokenizer= "
+            f"(--tokenizer on the command line), or all of {', '.join(NAMED_IDS)} and vocab_size"
+        )
+    ids = ids | given
+    return ids | {"vocab_size": max(size or 0, *(ids[option] + 1 for option in NAMED_IDS)), "vocabulary": known_as}
+
+
+def _positions(name: str, pad_id: int) -> dict[str, int]:
+    """RoBERTa keeps the position `pad_id` for padding, and counts from the next. A late `pad_id` cannot serve so."""
+    first = 0
+    if name == "roberta":
+        first = 1 + (pad_id if pad_id < _PUBLISHED_LENGTH else PRESETS[name]["pad_id"])
+    return {"first_position": first, "max_position_embeddings": first + _PUBLISHED_LENGTH}
+
+
+def preset(
+    name: str, *, corpus: HasVocabulary | None = None, tokenizer: Tokenizer | None = None, **options: object
+) -> Config:
+    """Return a published configuration, with any option overridden.
+
+    Args:
+        name: "bert" or "roberta". They differ in their first position, and in their ids if there is no tokenizer.
+        corpus: It is enough by itself if the built-in tokenizer made it or, unless `whole_word` is set,
+            that of bert-base-uncased or roberta-base.
+        tokenizer: It supplies its special tokens and the pieces of words. Special tokens that it lacks are appended.
+        options: Fields of `Config`.
+
+    >>> config = preset("bert", tokenizer=load_tokenizer(), whole_word=True)
+    >>> config.mask_id, config.vocab_size
+    (4203, 4205)
+    """
+    checks.choice("masked-LM preset", name, PRESETS)
+    Config.check_names(options)
+    if not isinstance(tokenizer, Tokenizer | None):
+        raise TypeError(f"tokenizer must come from load_tokenizer, got {tokenizer!r:.80}")
+    if tokenizer is None and corpus is not None and Vocabulary.of(corpus, None) == load_tokenizer().vocabulary:
+        tokenizer = load_tokenizer()
+    settings = _ids(name, corpus, tokenizer, options)
+    if checks.flag("whole_word", options.get("whole_word", False)):
+        if tokenizer is not None:
+            settings |= piece_tables(tokenizer, with_bytes=options.get("segmenter") is not None)
+        elif corpus is not None:
+            raise ValueError(f"whole_word must read the pieces; give the tokenizer that made {corpus!r} as tokenizer=")
+    return Config.from_options(**settings | _positions(name, settings["pad_id"]) | options)
