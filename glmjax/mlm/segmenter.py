@@ -1,7 +1,6 @@
 """Finds the words of text without spaces. They depend on the context, so this runs on the host."""
 
 import functools
-import itertools
 import pkgutil
 import re
 from collections.abc import Callable, Iterable
@@ -10,7 +9,6 @@ import numpy as np
 
 from glmjax.core import checks
 from glmjax.core.rows import Rows
-from glmjax.host.ragged import ranges
 from glmjax.mlm.config import Config
 from glmjax.mlm.pieces import continues_word, edge_codes
 from glmjax.mlm.rows import WordRows
@@ -27,6 +25,14 @@ def _find(name: str) -> Callable[[str], Iterable[str]]:
         raise ValueError(f"segmenter={name!r} cannot be loaded: {error}") from error
 
 
+def _decode(data: bytes) -> str:
+    """A row may begin or end within a character. Each byte of such a part becomes a space."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return _BROKEN_BYTE.sub(" ", data.decode(errors="surrogateescape"))
+
+
 def _previous(values: np.ndarray) -> np.ndarray:
     return np.pad(values[:, :-1], ((0, 0), (1, 0)))
 
@@ -38,32 +44,27 @@ class Segmenter:
         if config.segmenter is None or config.piece_edges is None or config.piece_bytes is None:
             raise ValueError("this config has no segmenter; give mlm.preset whole_word=True and segmenter='jieba'")
         self.name, self.cut, self.codes = config.segmenter, _find(config.segmenter), edge_codes(config.piece_edges)
-        self.sizes = np.array([*map(len, config.piece_bytes.split(" ")), 0]) // 2
-        # A piece that the segmenter need not read stands as a space, which is the first of these bytes.
-        self.bytes = np.frombuffer(b" " + bytes.fromhex(config.piece_bytes), np.uint8)
-        self.offsets = np.where(self.sizes > 0, 1 + self.sizes.cumsum() - self.sizes, 0)
+        self.pieces = np.array([*map(bytes.fromhex, config.piece_bytes.split(" ")), b""], object)
+        self.sizes = np.array([len(piece) for piece in self.pieces], np.int32)
 
     def __call__(self, rows: Rows) -> WordRows:
         tokens = np.asarray(rows.tokens)
         real = np.arange(tokens.shape[1]) < np.asarray(rows.lengths)[:, None]
         tokens = np.where(real, np.minimum(tokens, len(self.codes) - 1), len(self.codes) - 1)
-        return WordRows.of(rows, ~(continues_word(self.codes[tokens], _previous) | self._inside_a_word(tokens)))
+        return WordRows.of(rows, ~(continues_word(self.codes.take(tokens), _previous) | self._inside_a_word(tokens)))
 
     def _inside_a_word(self, tokens: np.ndarray) -> np.ndarray:
-        sizes = self.sizes[tokens]
+        pieces, sizes = self.pieces.take(tokens), self.sizes.take(tokens)
         read = sizes > 0
-        after_read = _previous(read)
-        sizes += after_read & ~read  # one space is enough for a run of other pieces
-        data = self.bytes[ranges(self.offsets[tokens].ravel(), sizes.ravel())].tobytes()
-        bounds = itertools.pairwise([0, *sizes.sum(1).cumsum().tolist()])
-        # Each row is cut alone, so that its words do not depend on the batch. It may begin or end within a character.
-        texts = [data[start:stop].decode(errors="surrogateescape") for start, stop in bounds]
-        texts = [_BROKEN_BYTE.sub(" ", text) for text in texts]
-        word_lengths = np.concatenate([[0], *(self._word_lengths(text) for text in texts if text)]).astype(np.int64)
-        characters = np.flatnonzero(np.frombuffer(f"{''.join(texts)} ".encode(), np.uint8) & 0xC0 != 0x80)
-        opens_word = np.zeros(len(data) + 1, bool)
-        opens_word[characters[word_lengths.cumsum()]] = True
-        return read & after_read & ~opens_word[sizes.cumsum().reshape(sizes.shape) - sizes]
+        gaps = _previous(read) & ~read  # one space stands for a run of pieces that the segmenter need not read
+        pieces[gaps], sizes[gaps] = b" ", 1
+        # Each row is cut alone, so that its words do not depend on the batch.
+        texts = [_decode(b"".join(row)) for row in pieces.tolist()]
+        word_bounds = np.concatenate([[0], *(self._word_lengths(text) for text in texts if text)]).cumsum()
+        data = np.frombuffer(f"{''.join(texts)} ".encode(), np.uint8)
+        opens_word = np.zeros(len(data), bool)
+        opens_word[np.flatnonzero(data & 0xC0 != 0x80)[word_bounds]] = True  # from characters to bytes
+        return read & _previous(read) & ~opens_word.take(sizes.cumsum().reshape(sizes.shape) - sizes)
 
     def _word_lengths(self, text: str) -> np.ndarray:
         lengths = np.fromiter(map(len, self.cut(text)), np.int64)
