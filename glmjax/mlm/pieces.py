@@ -133,5 +133,5 @@ def continues_word(codes: Codes, previous: Callable[[Codes], Codes]) -> Codes:
     """
     right = previous(codes & 3)
     for _ in range(3):  # a character has up to three later bytes
-        right = right + (right == _INHERITED) * (previous(right) - right)
+        right = right + (right == _INHERITED).astype(np.uint8) * (previous(right) - right)
     return (codes >> 2) + right >= 3

@@ -105,5 +105,8 @@ def preset(
         if tokenizer is not None:
             settings |= piece_tables(tokenizer, with_bytes=options.get("segmenter") is not None)
         elif corpus is not None:
-            raise ValueError(f"whole_word must read the pieces; give the tokenizer that made {corpus!r} as tokenizer=")
+            raise ValueError(
+                f"whole_word must read the pieces; give the tokenizer that made {corpus!r} as tokenizer= "
+                "(--tokenizer on the command line)"
+            )
     return Config.from_options(**settings | _positions(name, settings["pad_id"]) | options)
