@@ -21,6 +21,9 @@ import glmjax
 from glmjax import cloze, cpm2, interop
 from glmjax.cli import main
 from glmjax.core.recipe import RECIPES
+from tests.tasks.helpers import quick_compiles  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 ROOT = Path(__file__).parents[2]
 MANUAL = sorted(ROOT.glob("docs/*.md"))
@@ -144,3 +147,9 @@ def test_no_table_cell_holds_a_paragraph(page):
 
 def test_the_manual_keeps_to_its_budget():
     assert sum(len(page.read_text(encoding="utf-8").split()) for page in MANUAL) <= MOST_WORDS
+
+
+def test_the_paths_in_the_architecture_exist():
+    paths = re.findall(r"`(\w[\w/]*(?:/|\.py))`", prose(ROOT / "docs" / "architecture.md"))
+    folders = [ROOT, ROOT / "glmjax", *(ROOT / "glmjax" / name for name in glmjax.RECIPE_MODULES)]
+    assert paths and [path for path in paths if not any((folder / path).exists() for folder in folders)] == []
