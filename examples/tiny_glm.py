@@ -3,7 +3,7 @@
 It reads any decoder-only `Batch`. With 1D positions, the table of block positions goes unused.
 """
 
-from typing import Any
+from typing import TypedDict
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,14 @@ from jax.flatten_util import ravel_pytree
 
 from glmjax import Batch
 
-Params = dict[str, Any]
+
+class Params(TypedDict):
+    """Three embedding tables, and each layer's matrices by name."""
+
+    tokens: Array
+    positions: Array
+    block_positions: Array
+    layers: list[dict[str, Array]]
 
 
 def init(key: Array, vocab_size: int, max_positions: int, dim: int = 64, layers: int = 2, heads: int = 2) -> Params:

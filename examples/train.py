@@ -8,7 +8,7 @@ import functools
 import tempfile
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import jax
 import numpy as np
@@ -20,14 +20,16 @@ from examples import tiny_glm
 from glmjax import glm
 from glmjax.cli.render import render
 from glmjax.cli.terminal import note
-from glmjax.host.sample import sample_text
+from glmjax.host.tokenizers import Tokenizer
 
 PRESET, BATCH_SIZE, SEQ_LENGTH = "large_chinese", 8, 96
 OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(optax.linear_schedule(1e-3, 5e-3, 10)))
 
 
 @functools.partial(jax.jit, static_argnames="config")
-def step(params: Any, state: Any, config: glm.Config, rows: glmjax.Rows, key: Any) -> tuple[Any, ...]:
+def step(
+    params: tiny_glm.Params, state: optax.OptState, config: glm.Config, rows: glmjax.Rows, key: jax.Array
+) -> tuple[tiny_glm.Params, optax.OptState, jax.Array, glmjax.Batch]:
     """Take one optimizer step. The host sends plain rows; blanks, targets and masks are made here."""
     batch = glmjax.collate(config, rows, key)
     loss, gradients = jax.value_and_grad(tiny_glm.loss)(params, batch)
@@ -35,7 +37,7 @@ def step(params: Any, state: Any, config: glm.Config, rows: glmjax.Rows, key: An
     return optax.apply_updates(params, updates), state, loss, batch
 
 
-def train(config: glm.Config, loader: glmjax.Loader, tokenizer: Any, seed: int) -> tiny_glm.Params:
+def train(config: glm.Config, loader: glmjax.Loader, tokenizer: Tokenizer, seed: int) -> tiny_glm.Params:
     """Train on every step of the loader. Print the first batch, then the mean loss about ten times."""
     params = tiny_glm.init(jax.random.key(seed), config.vocab_size, max_positions=config.seq_length + 2)
     state, losses, began = OPTIMIZER.init(params), [], time.perf_counter()
@@ -66,7 +68,7 @@ def main(
             if source and glmjax.Corpus.is_at(source):
                 corpus = glmjax.Corpus.open(source, text)
             else:
-                corpus = glmjax.prepare(source or sample_text(), folder, tokenizer=text)
+                corpus = glmjax.prepare(source or glmjax.sample_text(), folder, tokenizer=text)
             config = glm.preset(preset, corpus=corpus, seq_length=seq_length)
             loader = glmjax.Loader(corpus, config, batch_size, seed=seed, steps=steps)
         except (OSError, ValueError) as error:

@@ -9,7 +9,6 @@ import typer
 
 import glmjax
 from examples import tiny_glm, train
-from glmjax.host.sample import sample_text
 from tests.attention.batches import VOCAB, build
 from tests.tasks.helpers import quick_compiles  # noqa: F401
 
@@ -30,7 +29,7 @@ def test_the_loss_falls_and_a_corpus_repeats_its_file(capsys, tmp_path):
     first, *_, last = losses(output)
     assert last < 0.7 * first
 
-    glmjax.prepare(sample_text(), tmp_path / "corpus")
+    glmjax.prepare(glmjax.sample_text(), tmp_path / "corpus")
     train.main(tmp_path / "corpus", steps=1, **SMALL)
     assert losses(capsys.readouterr().out) == [first]
 
