@@ -1,7 +1,7 @@
 """Hands batches to torch and MindSpore trainers. Importing it needs neither, and starts no JAX back end."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from glmjax.interop.ascend import AscendSource
 from glmjax.interop.collator import collate_fn
@@ -27,7 +27,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name != "TorchBatches":  # a subclass of torch's IterableDataset, so it loads on first use
         raise AttributeError(f"module 'glmjax.interop' has no attribute {name!r}")
     return import_module("glmjax.interop.batches").TorchBatches

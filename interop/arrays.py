@@ -4,41 +4,54 @@ The trainers' conventions are written once for both, so that a batch on a GPU ca
 """
 
 import sys
-from typing import Any
+from types import ModuleType
 
 import jax
 import numpy as np
 
 from glmjax.core import checks
-from glmjax.core.batch import BaseBatch
+from glmjax.core.batch import AnyBatch, BaseBatch, BatchType
 from glmjax.core.draws import AnyArray
 from glmjax.core.rows import as_array
 
 
-def library(array: AnyArray) -> Any:
+def array_module(array: AnyArray) -> ModuleType:
     """Return the module numpy or torch, whichever `array` belongs to."""
     return np if isinstance(array, np.ndarray) else sys.modules["torch"]
 
 
 def arange(count: int, like: AnyArray) -> AnyArray:
-    """Count to `count` with the library, dtype and device of `like`."""
-    return library(like).arange(count, dtype=like.dtype, device=like.device)
+    """Count to `count` with the array type, dtype and device of `like`."""
+    return array_module(like).arange(count, dtype=like.dtype, device=like.device)
 
 
-def keep(fresh: AnyArray, where: AnyArray, otherwise: Any) -> AnyArray:
-    """Return `where(where, fresh, otherwise)`, perhaps in `fresh` itself. NumPy fills runs faster than it chooses."""
-    if not isinstance(fresh, np.ndarray):
-        return library(fresh).where(where, fresh, otherwise)
-    np.copyto(fresh, otherwise, where=~where)
-    return fresh
+def real_tokens(lengths: AnyArray, width: int) -> AnyArray:
+    """Return bool [B, width], which is False on the padding after each row's length."""
+    return arange(width, lengths) < lengths[:, None]
 
 
-def stretches(array: AnyArray, rows: AnyArray, first: AnyArray, real: AnyArray, padding: int = 0) -> AnyArray:
+def cast(array: AnyArray, integers: str, copy: bool) -> AnyArray:
+    """Return a contiguous array: of float32 if it holds floats, and otherwise of the dtype `integers`."""
+    if isinstance(array, np.ndarray):
+        return array.astype(np.float32 if array.dtype.kind == "f" else integers, order="C", copy=copy)
+    dtype = getattr(array_module(array), "float32" if array.is_floating_point() else integers)
+    return array.to(dtype, copy=copy).contiguous()
+
+
+def fill_outside(array: AnyArray, inside: AnyArray, fill: AnyArray) -> AnyArray:
+    """Return `where(inside, array, fill)`. A NumPy array is overwritten, which is faster than making a new one."""
+    if not isinstance(array, np.ndarray):
+        return array_module(array).where(inside, array, fill)
+    np.copyto(array, fill, where=~inside)
+    return array
+
+
+def take_windows(array: AnyArray, rows: AnyArray, first: AnyArray, real: AnyArray, padding: int = 0) -> AnyArray:
     """Return [N, ..., C]: row `rows[n]` of [B, W] or [B, 2, W] from `first[n]` on, padded outside `real` [N, C].
 
     Copying windows of the flat array is several times faster than looking each entry up.
     """
-    xp, width = library(array), real.shape[1]
+    xp, width = array_module(array), real.shape[1]
     if array.ndim == 3:
         rows, first, real = rows[:, None] * array.shape[1] + arange(array.shape[1], rows), first[:, None], real[:, None]
     margin = xp.zeros(width, dtype=array.dtype, device=array.device)
@@ -47,12 +60,12 @@ def stretches(array: AnyArray, rows: AnyArray, first: AnyArray, real: AnyArray, 
         windows = np.ndarray((len(flat) - width + 1, width), flat.dtype, flat, strides=flat.strides * 2)
     else:
         windows = flat.unfold(0, width, 1)
-    return keep(windows[rows * array.shape[-1] + first + width], real, padding)
+    return fill_outside(windows[rows * array.shape[-1] + first + width], real, padding)
 
 
 def last_of(array: AnyArray, lengths: AnyArray) -> AnyArray:
     """Return the last real entry of each row of [B, W], or the first of an empty row."""
-    return array[arange(len(lengths), lengths), lengths - library(lengths).sign(lengths)]
+    return array[arange(len(lengths), lengths), lengths - array_module(lengths).sign(lengths)]
 
 
 def _local_rows(array: jax.Array) -> np.ndarray:
@@ -63,13 +76,13 @@ def _local_rows(array: jax.Array) -> np.ndarray:
     return np.concatenate([shards[start] for start in sorted(shards)])
 
 
-def _to_host(leaf: Any) -> np.ndarray:
+def _to_host(leaf: AnyArray) -> np.ndarray:
     if not isinstance(leaf, jax.Array):
         return as_array(leaf)
     return np.asarray(leaf) if leaf.is_fully_addressable else _local_rows(leaf)
 
 
-def check_batch(batch: Any) -> None:
+def check_batch(batch: AnyBatch) -> None:
     """Refuse anything but one computed batch with at least one row."""
     if not isinstance(batch, BaseBatch):
         raise TypeError(f"batch must be what glmjax.collate returns, got {type(batch).__name__}")
@@ -82,15 +95,15 @@ def check_batch(batch: Any) -> None:
         )
 
 
-def on_host(batch: Any) -> Any:
+def on_host(batch: BatchType) -> BatchType:
     """Return this process's rows as NumPy arrays, which may be read-only views of the batch."""
     leaves, structure = jax.tree.flatten(batch)
     # Asking each array where it lives would cost as much as a small export.
-    whole = isinstance(batch.tokens, jax.Array) and batch.tokens.is_fully_addressable
-    return jax.tree.unflatten(structure, map(np.asarray if whole else _to_host, leaves))
+    is_local = isinstance(batch.tokens, jax.Array) and batch.tokens.is_fully_addressable
+    return jax.tree.unflatten(structure, map(np.asarray if is_local else _to_host, leaves))
 
 
-def devices(batch: Any) -> set[Any]:
+def devices(batch: AnyBatch) -> set[jax.Device]:
     """Return the JAX devices on which this process holds the batch, or none if an array is not JAX's."""
     leaves = jax.tree.leaves(batch)
     if not all(isinstance(leaf, jax.Array) for leaf in leaves):
@@ -98,7 +111,7 @@ def devices(batch: Any) -> set[Any]:
     return {device for leaf in leaves for device in leaf.sharding.addressable_devices}
 
 
-def shared_with_torch(batch: Any) -> Any:
+def shared_with_torch(batch: AnyBatch) -> AnyBatch:
     """Return this process's rows as tensors that share the batch's memory."""
     if (count := len(devices(batch))) != 1:
         raise ValueError(f"copy=False needs JAX arrays on one device, but the batch is on {count}; leave copy=True")

@@ -1,19 +1,20 @@
 """A source for MindSpore's `GeneratorDataset`. It needs no MindSpore itself."""
 
 import functools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from glmjax.core import checks
-from glmjax.interop.backend import check_loader, collate_step
+from glmjax.host.loader import Loader
+from glmjax.host.runs import check_loader
+from glmjax.interop.backend import collate_step
 from glmjax.interop.convention import Trainer
 from glmjax.interop.export import to_numpy
 from glmjax.interop.trainers import find_trainer
 
 
-def check_plain_dtypes(trainer: str | Trainer, options: dict[str, Any]) -> None:
+def check_plain_dtypes(trainer: str | Trainer, options: Mapping[str, object]) -> None:
     """Refuse a trainer whose masks have a dtype that NumPy alone does not know."""
     if find_trainer(trainer, options).mask_dtype == "bfloat16":
         raise ValueError("MindSpore and .npz files cannot take NumPy's bfloat16; use mask_dtype='float32' and cast it")
@@ -29,13 +30,20 @@ class AscendSource:
     Args:
         start_step: The first step, such as `loader.resume(state)`.
         options: Fields of `Trainer` to override.
+
+    >>> import glmjax
+    >>> corpus = glmjax.Corpus.from_lists([[11, 12, 13], [21, 22, 23, 24]])
+    >>> loader = glmjax.Loader(corpus, glmjax.causal.Config(eod_id=9, seq_length=4), batch_size=1, order="sequential")
+    >>> source = AscendSource(loader, "pangu")
+    >>> source.column_names, next(iter(source))[0].tolist()
+    (['input_ids', 'position_id', 'attention_mask'], [[11, 12, 13, 9, 21]])
     """
 
-    def __init__(self, loader: Any, trainer: str | Trainer, *, start_step: int = 0, **options: Any) -> None:
+    def __init__(self, loader: Loader, trainer: str | Trainer, *, start_step: int = 0, **options: object) -> None:
         check_plain_dtypes(trainer, options)
         if check_loader(loader).endless:
             raise ValueError("MindSpore needs a data set's size, but this loader has no end; give it steps= or epochs=")
-        self.loader, self.trainer, self._options = loader, trainer, options
+        self.loader, self.trainer = loader, find_trainer(trainer, options)
         self.steps = range(checks.integer("start_step", start_step, high=len(loader)), len(loader))
 
     @functools.cached_property
@@ -50,5 +58,5 @@ class AscendSource:
         return (tuple(self._arrays(step).values()) for step in self.steps)
 
     def _arrays(self, step: int) -> dict[str, np.ndarray]:
-        columns = to_numpy(collate_step(self.loader, step), self.trainer, **self._options)
+        columns = to_numpy(collate_step(self.loader, step), self.trainer)
         return {name: column for name, column in columns.items() if not isinstance(column, str)}

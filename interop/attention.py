@@ -1,12 +1,21 @@
 """A batch's compact mask in the forms that torch's attention kernels take."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
 
+from typing import TYPE_CHECKING, NamedTuple
+
+import jax
 import numpy as np
 
 from glmjax.core import checks
 from glmjax.core.batch import BaseBatch
+from glmjax.core.draws import AnyArray
 from glmjax.device.attention.forms import Part, is_causal, mask_of, segment_ids
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.nn.attention.flex_attention import BlockMask
+    from torch.types import Device
 
 
 class Varlen(NamedTuple):
@@ -19,16 +28,18 @@ class Varlen(NamedTuple):
         causal: The flag to give the kernel.
     """
 
-    query_index: Any
-    key_index: Any
-    cu_seqlens_q: Any
-    cu_seqlens_k: Any
+    query_index: AnyArray
+    key_index: AnyArray
+    cu_seqlens_q: AnyArray
+    cu_seqlens_k: AnyArray
     max_seqlen_q: int
     max_seqlen_k: int
     causal: bool
 
 
-def cu_seqlens(batch: BaseBatch, part: Part = "decoder", *, causal: bool | None = None, device: Any = None) -> Varlen:
+def cu_seqlens(
+    batch: BaseBatch, part: Part = "decoder", *, causal: bool | None = None, device: Device = None
+) -> Varlen:
     """Return the offsets of a batch's segments. Masks are refused as in `segment_ids`.
 
     The sizes depend on the data, so call it outside `jit`.
@@ -36,6 +47,11 @@ def cu_seqlens(batch: BaseBatch, part: Part = "decoder", *, causal: bool | None 
     Args:
         causal: By default, true for the decoder alone.
         device: A torch device for the arrays. By default they are NumPy's.
+
+    >>> import glmjax
+    >>> batch = glmjax.collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 12, 9, 13, 14]]))
+    >>> cu_seqlens(batch).cu_seqlens_q.tolist()  # two documents, of three tokens and of one
+    [0, 3, 4]
     """
     sides = [np.asarray(ids) for ids in segment_ids(batch, part, causal=causal)]
     counts = np.maximum(*(ids.max(1) for ids in sides))
@@ -52,48 +68,44 @@ def cu_seqlens(batch: BaseBatch, part: Part = "decoder", *, causal: bool | None 
     return Varlen._make([*arrays, *longest, is_causal(part, causal)])
 
 
-def block_mask(batch: BaseBatch, part: Part = "decoder", *, device: Any = "cpu", block_size: int = 128) -> Any:
+def block_mask(batch: BaseBatch, part: Part = "decoder", *, device: Device = "cpu", block_size: int = 128) -> BlockMask:
     """Return a FlexAttention `BlockMask`, computed from the key ranges with no square array.
 
     Args:
         device: Where the queries and keys will be.
         block_size: The side of the kernel's tiles.
+
+    >>> import glmjax
+    >>> batch = glmjax.collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 9, 12, 13, 14]]))
+    >>> block_mask(batch, block_size=2).to_dense().tolist()  # the tiles that the kernel has to compute
+    [[[[1, 0], [0, 1]]]]
     """
     torch, flex = checks.extra("torch"), checks.extra("torch.nn.attention.flex_attention")
     mask, size = mask_of(batch, part), checks.integer("block_size", block_size, 1)
     # The kernel evaluates whole tiles, so the tables reach past the last query. Those entries see nothing.
-    start, stop = _tiles(mask.start, size), _tiles(mask.stop, size)
-    some, whole = _seen_blocks(start, stop, mask.keys)
+    tiles = jax.tree.map(lambda array: _tiles(array, size), mask)
+    some, full = _seen_blocks(tiles.start, tiles.stop, mask.keys)
+    if tiles.prompt is not None:
+        for kind in (tiles.prompt, ~tiles.prompt):
+            full &= ~(np.any(mask.confined(tiles.prompt) & kind, 2, keepdims=True) & np.any(~kind[:, None], 3))
 
-    def tensor(array: np.ndarray) -> Any:
+    def tensor(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(device)
 
-    starts, stops = (tensor(tiles.reshape(len(tiles), -1)) for tiles in (start, stop))
+    padded = jax.tree.map(lambda array: tensor(array.reshape(len(array), -1)), tiles)
 
-    def in_range(row: Any, head: Any, query: Any, key: Any) -> Any:
-        return (starts[row, query] <= key) & (key < stops[row, query])
+    def mask_mod(row: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tensor:
+        return padded.allows(key, (row, query), (row, key))
 
-    mask_mod = in_range
-    if mask.prompt is not None:
-        prompt = _tiles(mask.prompt, size)
-        confined = np.where(prompt, not mask.prompt_sees_text, not mask.text_sees_prompt)
-        for kind in (prompt, ~prompt):
-            whole &= ~(np.any(confined & kind, 2, keepdims=True) & np.any(~kind[:, None], 3))
-        prompts, free = (tensor(tiles.reshape(len(tiles), -1)) for tiles in (prompt, ~confined))
-
-        def in_class(row: Any, head: Any, query: Any, key: Any) -> Any:
-            return in_range(row, head, query, key) & (free[row, query] | (prompts[row, query] == prompts[row, key]))
-
-        mask_mod = in_class
     return flex.BlockMask.from_kv_blocks(
-        *map(tensor, (*_listed(some & ~whole), *_listed(whole))),
+        *map(tensor, (*_listed(some & ~full), *_listed(full))),
         BLOCK_SIZE=size,
         mask_mod=mask_mod,
         seq_lengths=(mask.start.shape[1], mask.keys),
     )
 
 
-def _tiles(values: Any, size: int) -> np.ndarray:
+def _tiles(values: AnyArray, size: int) -> np.ndarray:
     """Copy [B, W] into [B, blocks, size], filled with zeros."""
     return np.pad(np.asarray(values), [(0, 0), (0, -values.shape[1] % size)]).reshape(len(values), -1, size)
 
@@ -102,7 +114,7 @@ def _seen_blocks(start: np.ndarray, stop: np.ndarray, keys: int) -> tuple[np.nda
     """Mark [B, query block, key block] where some query sees some key, and where all see all."""
     rows, blocks, size = start.shape
     edges = np.arange(0, keys, size)
-    whole = (start.max(2, keepdims=True) <= edges) & (edges + size <= stop.min(2, keepdims=True))
+    full = (start.max(2, keepdims=True) <= edges) & (edges + size <= stop.min(2, keepdims=True))
     # Count the ranges that are open at each key block: add one where a range begins, and take it off after its end.
     slots = len(edges) + 1
     base = np.arange(rows * blocks).reshape(rows, blocks, 1) * slots
@@ -110,7 +122,7 @@ def _seen_blocks(start: np.ndarray, stop: np.ndarray, keys: int) -> tuple[np.nda
         np.bincount((base + block).ravel(), minlength=rows * blocks * slots)
         for block in (start // size, (stop + (size - 1)) // size)
     )
-    return (opened - closed).reshape(rows, blocks, slots).cumsum(2)[..., :-1] > 0, whole
+    return (opened - closed).reshape(rows, blocks, slots).cumsum(2)[..., :-1] > 0, full
 
 
 def _listed(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

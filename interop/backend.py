@@ -1,40 +1,55 @@
-"""Runs `collate` beside a trainer that owns the accelerator."""
+"""Runs `collate` on the CPU, beside a trainer that owns the accelerator."""
 
 import functools
-from typing import Any
+import importlib.metadata
+import importlib.util
+import os
 
 import jax
+import numpy as np
 
+from glmjax.core.batch import AnyBatch
 from glmjax.core.collate import collate
-from glmjax.core.forks import check_not_forked
+from glmjax.core.config import BaseConfig
+from glmjax.core.forks import check_not_forked, jax_is_running
+from glmjax.core.rows import BaseRows
 from glmjax.host.loader import Loader
+from glmjax.host.runs import check_loader as check_loader
+
+
+def _has_plugin() -> bool:
+    """Look for a plugin, such as the one for CUDA, in the three places where JAX does."""
+    return bool(
+        importlib.util.find_spec("jax_plugins")
+        or importlib.metadata.entry_points(group="jax_plugins")
+        or os.environ.get("PJRT_NAMES_AND_LIBRARY_PATHS")
+    )
+
+
+def leave_gpus_to_torch() -> None:
+    """Restrict this process's JAX to the CPU, if it would otherwise start on the GPUs.
+
+    JAX starts all its back ends together, even when asked for the CPU alone, and a GPU back end takes memory on
+    every GPU that it can see. Only the process-wide `jax_platforms` prevents that, so only the torch routes call this.
+    """
+    if not jax_is_running() and not jax.config.values["jax_platforms"] and _has_plugin():
+        jax.config.update("jax_platforms", "cpu")
 
 
 @functools.cache
-def _cpu() -> Any:
-    """Return JAX's CPU device. Asking for it would start every back end, so first rule the others out.
-
-    That changes nothing if JAX is already running, or if JAX_PLATFORMS chooses the back ends.
-    """
+def _cpu() -> jax.Device | None:
+    """Return JAX's CPU device, or None if JAX_PLATFORMS leaves the CPU out."""
     platforms = jax.config.values["jax_platforms"] or "cpu"
-    jax.config.update("jax_platforms", platforms)
     return jax.local_devices(backend="cpu")[0] if "cpu" in platforms.split(",") else None
 
 
-def collate_on(device: Any, config: Any, rows: Any, key: Any) -> Any:
-    """Collate NumPy rows on a JAX device. With None that is the CPU, and JAX takes no GPU memory."""
+def collate_on(device: jax.Device | None, config: BaseConfig, rows: BaseRows, key: np.ndarray) -> AnyBatch:
+    """Collate NumPy rows on a JAX device, by default the CPU."""
     check_not_forked()
     with jax.default_device(device or _cpu()):
         return collate(config, rows, key)
 
 
-def check_loader(loader: Any) -> Loader:
-    """Return `loader` if it is one."""
-    if not isinstance(loader, Loader):
-        raise TypeError(f"loader must be a glmjax.Loader, got {loader!r:.80}")
-    return loader
-
-
-def collate_step(loader: Loader, step: int, device: Any = None) -> Any:
+def collate_step(loader: Loader, step: int, device: jax.Device | None = None) -> AnyBatch:
     """Build a loader's batch of a step."""
     return collate_on(device, loader.config_at(step), *loader[step])

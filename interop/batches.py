@@ -6,14 +6,19 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
+import jax
+
 from glmjax.core import checks
-from glmjax.interop.backend import check_loader, collate_step
+from glmjax.host.loader import Loader
+from glmjax.host.runs import check_loader
+from glmjax.interop.backend import collate_step, leave_gpus_to_torch
 from glmjax.interop.collator import in_worker
 from glmjax.interop.convention import Columns, Trainer
 from glmjax.interop.export import to_torch
 from glmjax.interop.trainers import find_trainer
 
 if TYPE_CHECKING:
+    from torch.types import Device
     from torch.utils.data import IterableDataset
 else:
     IterableDataset = checks.extra("torch.utils.data").IterableDataset
@@ -22,30 +27,38 @@ else:
 class TorchBatches(IterableDataset):
     """Yields a trainer's dict for each step of a loader. The batches are this rank's: do not batch or shard them again.
 
-    A pass starts at step 0, or at a loaded state until a pass from there has finished.
+    A pass starts at step 0. After `load_state_dict` it starts at the saved step, until one such pass has finished.
+
+    JAX must not take the GPUs' memory, and only a process-wide setting can stop it. So if JAX has a GPU plugin, is not
+    running yet and was given no JAX_PLATFORMS, the first batch restricts this process's JAX to the CPU for good.
 
     Args:
         prefetch: How many batches a thread builds ahead; 0 for none.
         pin_memory, device: As in `to_torch`.
-        jax_device: Where to collate. By default the CPU, and JAX takes no GPU memory.
+        jax_device: Where to collate. By default the CPU.
         options: Fields of `Trainer` to override.
+
+    >>> import glmjax
+    >>> corpus = glmjax.Corpus.from_lists([[11, 12, 13], [21, 22, 23, 24]])
+    >>> loader = glmjax.Loader(corpus, glmjax.causal.Config(eod_id=9, seq_length=4), batch_size=1, order="sequential")
+    >>> [batch["tokens"].tolist() for batch in TorchBatches(loader, "megatron")]
+    [[[11, 12, 13, 9]], [[21, 22, 23, 24]]]
     """
 
     def __init__(
         self,
-        loader: Any,
+        loader: Loader,
         trainer: str | Trainer,
         *,
         prefetch: int = 2,
         pin_memory: bool = False,
-        device: Any = None,
-        jax_device: Any = None,
-        **options: Any,
+        device: "Device" = None,
+        jax_device: jax.Device | None = None,
+        **options: object,
     ) -> None:
-        find_trainer(trainer, options)
-        self.loader, self.trainer, self.jax_device = check_loader(loader), trainer, jax_device
+        self.loader, self.trainer, self.jax_device = check_loader(loader), find_trainer(trainer, options), jax_device
         self.prefetch = checks.integer("prefetch", prefetch, high=1024)
-        self._options = options | {"pin_memory": checks.flag("pin_memory", pin_memory), "device": device}
+        self.pin_memory, self.device = checks.flag("pin_memory", pin_memory), device
         self._start = self._next = 0
 
     def __len__(self) -> int:
@@ -56,6 +69,7 @@ class TorchBatches(IterableDataset):
     def __iter__(self) -> Iterator[Columns]:
         if in_worker():
             raise RuntimeError("TorchBatches prefetches by itself, and each worker would repeat it; use num_workers=0")
+        leave_gpus_to_torch()
         self._next = self._start
         steps = range(self._start, len(self.loader))
         for step, batch in zip(steps, self._ahead(steps) if self.prefetch else map(self._build, steps), strict=True):
@@ -72,7 +86,8 @@ class TorchBatches(IterableDataset):
         self._start = self._next = self.loader.resume(state)
 
     def _build(self, step: int) -> Columns:
-        return to_torch(collate_step(self.loader, step, self.jax_device), self.trainer, **self._options)
+        batch = collate_step(self.loader, step, self.jax_device)
+        return to_torch(batch, self.trainer, device=self.device, pin_memory=self.pin_memory)
 
     def _ahead(self, steps: range) -> Iterator[Columns]:
         pool = ThreadPoolExecutor(1, thread_name_prefix="glmjax")

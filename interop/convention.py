@@ -5,19 +5,20 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from glmjax.core import checks
-from glmjax.core.batch import AnyBatch, Seq2SeqBatch
+from glmjax.core.batch import AnyBatch, BaseBatch, Seq2SeqBatch
 from glmjax.core.config import Settings
 from glmjax.core.draws import AnyArray
 from glmjax.core.facts import ExportSettings
 from glmjax.core.recipe import recipe_of
-from glmjax.interop.arrays import library
+from glmjax.interop.arrays import array_module
 
 MASK_FORMS = ("attend", "block", "additive", "none")
 MASK_DTYPES = ("bool", "int32", "int64", "float16", "bfloat16", "float32")
 Columns = dict[str, Any]
+"""A trainer's inputs by name and in order: arrays, strings, and `Square` masks until they are written out."""
 
 
-def settings_of(batch: AnyBatch) -> ExportSettings:
+def settings_of(batch: BaseBatch) -> ExportSettings:
     """Return what the batch's recipe tells the exports."""
     return recipe_of(batch.config).export_settings()
 
@@ -37,10 +38,16 @@ class Trainer(Settings):
         trim: Whether to cut off the padding that all rows have.
         loss_weights: For "hf": accept weights other than 0 and 1, and hand them over as a column.
         flag_filler: Whether to add a last column, "filler", that is 1 for rows that hold no example.
+
+    >>> import glmjax
+    >>> plain = glmjax.interop.Trainer(name="plain", columns=lambda _, batch: {"x": batch.tokens}, integers="int32")
+    >>> batch = glmjax.collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 12, 13]]))
+    >>> glmjax.interop.to_numpy(batch, plain)
+    {'x': array([[11, 12]], dtype=int32)}
     """
 
     name: str
-    columns: Callable[["Trainer", Any], Columns]
+    columns: Callable[["Trainer", AnyBatch], Columns]
     integers: str = "int64"
     mask: str = "attend"
     mask_dtype: str = "bool"
@@ -69,9 +76,13 @@ class Trainer(Settings):
         """Return how many columns of `array` to keep."""
         return max(int(lengths.max()), 1) if self.trim else array.shape[-1]
 
+    def widths(self, batch: Seq2SeqBatch) -> tuple[int, int]:
+        """Return how many columns of the encoder and of the decoder to keep."""
+        return self.width(batch.encoder_lengths, batch.encoder_tokens), self.width(batch.lengths, batch.tokens)
+
     def scored(self, weights: AnyArray) -> AnyArray:
         """Return where `weights` is 1, for a trainer that only knows scored and ignored tokens."""
-        scored, count = weights != 0, library(weights).count_nonzero
+        scored, count = weights != 0, array_module(weights).count_nonzero
         if count(weights == 1) != count(scored):
             self.refuse(
                 "weights other than 0 and 1",
@@ -81,9 +92,9 @@ class Trainer(Settings):
 
     def labels(self, targets: AnyArray, scored: AnyArray) -> AnyArray:
         """Return the targets, with `ignore` wherever they are not scored."""
-        return library(targets).where(scored, targets, self.ignore)
+        return array_module(targets).where(scored, targets, self.ignore)
 
-    def need_decoder_only(self, batch: Any) -> None:
+    def need_decoder_only(self, batch: AnyBatch) -> None:
         """Refuse a batch with an encoder or a memory."""
         if isinstance(batch, Seq2SeqBatch):
             self.refuse("an encoder-decoder batch", "export it to 'hf' or 'cpm2'")

@@ -1,12 +1,18 @@
 """`to_numpy` and `to_torch`: a batch as the columns that a trainer reads."""
 
+from __future__ import annotations
+
 import functools
-from typing import Any
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, overload
 
 import jax
 import numpy as np
 
 from glmjax.core import checks
+from glmjax.core.batch import AnyBatch
+from glmjax.core.draws import AnyArray
 from glmjax.core.recipe import recipe_of
 from glmjax.core.status import Status
 from glmjax.interop import arrays
@@ -14,8 +20,12 @@ from glmjax.interop.convention import Columns, Trainer
 from glmjax.interop.square import Square, looks_back_only
 from glmjax.interop.trainers import find_trainer
 
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.types import Device
 
-def to_numpy(batch: Any, trainer: str | Trainer, **options: Any) -> Columns:
+
+def to_numpy(batch: AnyBatch, trainer: str | Trainer, **options: object) -> Columns:
     """Return this process's rows as a trainer's columns, in order. The arrays are new, writable and contiguous.
 
     Args:
@@ -24,27 +34,30 @@ def to_numpy(batch: Any, trainer: str | Trainer, **options: Any) -> Columns:
 
     Raises:
         ValueError: If the trainer cannot express the batch.
+
+    >>> import glmjax
+    >>> batch = glmjax.collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 12, 9, 13, 14]]))
+    >>> columns = to_numpy(batch, "megatron")
+    >>> list(columns), columns["labels"].tolist()
+    (['tokens', 'labels', 'attention_mask', 'loss_mask', 'position_ids'], [[12, 9, 13, 14]])
     """
     arrays.check_batch(batch)
-    trainer = find_trainer(trainer, options)
-    columns = _columns(trainer, arrays.on_host(_model_rows(batch)))
-    for name, column in columns.items():
-        if isinstance(column, Square):
-            columns[name] = column.write(_mask_values(trainer.mask, trainer.mask_dtype))
-        elif not isinstance(column, str):
-            columns[name] = column.astype(np.float32 if column.dtype.kind == "f" else trainer.integers, order="C")
-    return columns
+    return _columns(find_trainer(trainer, options), arrays.on_host(_model_rows(batch)))
 
 
+@overload
+def to_torch(batch: AnyBatch, trainer: str | Trainer, **options: Any) -> Columns: ...
+@overload
+def to_torch(batch: AnyBatch, trainer: None = None, **options: Any) -> AnyBatch: ...
 def to_torch(
-    batch: Any,
+    batch: AnyBatch,
     trainer: str | Trainer | None = None,
     *,
-    device: Any = None,
+    device: Device = None,
     copy: bool = True,
     pin_memory: bool = False,
-    **options: Any,
-) -> Any:
+    **options: object,
+) -> AnyBatch | Columns:
     """Return the columns of `to_numpy` as tensors.
 
     Args:
@@ -54,6 +67,11 @@ def to_torch(
         copy: With False, a column that needs no conversion shares the batch's memory through DLPack.
             Writing to it then changes the batch.
         pin_memory: Whether to pin tensors on the CPU, if there is an accelerator to send them to.
+
+    >>> import glmjax
+    >>> batch = glmjax.collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 12, 13, 14]]))
+    >>> to_torch(batch, "hf")["labels"]  # the model shifts them
+    tensor([[-100,   12,   13,   14]])
     """
     torch = checks.extra("torch")
     device = None if device is None else torch.device(device)
@@ -61,31 +79,35 @@ def to_torch(
     if trainer is None and options:
         raise TypeError(f"{', '.join(options)} needs a trainer, as in to_torch(batch, 'hf', ...)")
     arrays.check_batch(batch)
+    result: AnyBatch | Columns
     if not checks.flag("copy", copy) or (to_gpu and [each.platform for each in arrays.devices(batch)] == ["gpu"]):
-        result = _on_device(torch, batch, trainer, options, copy)
+        result = _on_device(batch, None if trainer is None else find_trainer(trainer, options), copy)
     elif trainer is None:
         result = jax.tree.map(torch.tensor, arrays.on_host(batch))
     else:
-        result = {name: _tensor(torch, column) for name, column in to_numpy(batch, trainer, **options).items()}
-    if pin_memory and torch.accelerator.is_available():
-        result = map_tensors(lambda tensor: tensor.pin_memory() if tensor.is_cpu else tensor, result)
-    if device is not None:
-        result = map_tensors(lambda tensor: tensor.to(device, non_blocking=tensor.is_cpu and pin_memory), result)
-    return result
+        result = map_columns(_tensor, to_numpy(batch, trainer, **options))
+    pin = pin_memory and torch.accelerator.is_available()
+    if device is None and not pin:
+        return result
+
+    def move(tensor: Tensor) -> Tensor:
+        tensor = tensor.pin_memory() if pin and tensor.is_cpu else tensor
+        return tensor.to(device, non_blocking=tensor.is_cpu and pin_memory)
+
+    return map_columns(move, result) if isinstance(result, dict) else jax.tree.map(move, result)
 
 
-def map_tensors(function: Any, result: Any) -> Any:
-    """Apply `function` to the tensors of a batch or of columns, keeping their order."""
-    if not isinstance(result, dict):
-        return jax.tree.map(function, result)
-    return {name: column if isinstance(column, str) else function(column) for name, column in result.items()}
+def map_columns(function: Callable[[AnyArray], Tensor], columns: Columns) -> Columns:
+    """Apply `function` to each column that is no string, keeping their order."""
+    return {name: column if isinstance(column, str) else function(column) for name, column in columns.items()}
 
 
-def _model_rows(batch: Any) -> Any:
+def _model_rows(batch: AnyBatch) -> AnyBatch:
     return recipe_of(batch.config).model_rows(batch)
 
 
-def _columns(trainer: Trainer, batch: Any) -> Columns:
+def _columns(trainer: Trainer, batch: AnyBatch, copy: bool = True) -> Columns:
+    """Apply a convention to a batch of NumPy arrays or of tensors. The columns are of the same kind."""
     columns = dict(trainer.columns(trainer, batch))
     if trainer.mask == "none":
         squares = {name: column.mask for name, column in columns.items() if isinstance(column, Square)}
@@ -97,6 +119,15 @@ def _columns(trainer: Trainer, batch: Any) -> Columns:
         if len(first.mask.start if isinstance(first, Square) else first) != len(batch.status):
             trainer.refuse("flag_filler on rows that it unpacks", "leave the examples unpacked")
         columns["filler"] = batch.status & int(Status.FILLER) != 0
+    tokens: AnyArray = batch.tokens
+    for name, column in columns.items():
+        if isinstance(column, Square):
+            values = _mask_values(trainer.mask, trainer.mask_dtype)
+            columns[name] = column.write(
+                values if isinstance(tokens, np.ndarray) else _tensor(values).to(tokens.device)
+            )
+        elif not isinstance(column, str):
+            columns[name] = arrays.cast(column, trainer.integers, copy)
     return columns
 
 
@@ -108,29 +139,22 @@ def _mask_values(form: str, dtype: str) -> np.ndarray:
     return np.array([form == "block", form == "attend"], dtype)
 
 
-def _tensor(torch: Any, column: Any) -> Any:
-    if isinstance(column, str):
-        return column
-    if column.dtype.type is jax.dtypes.bfloat16:  # torch reads NumPy's built-in dtypes only
-        return torch.from_numpy(column.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(column)
+def _tensor(array: np.ndarray) -> Tensor:
+    torch = sys.modules["torch"]
+    if array.dtype.type is jax.dtypes.bfloat16:  # torch reads NumPy's built-in dtypes only
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
-def _on_device(torch: Any, batch: Any, trainer: Any, options: dict[str, Any], copy: bool) -> Any:
-    """Apply the convention with torch's own operations, on the batch's device."""
-    shared = arrays.shared_with_torch(batch if trainer is None else _model_rows(batch))
-    if trainer is None:
-        result = jax.tree.map(torch.clone, shared) if copy else shared
-    else:
-        trainer = find_trainer(trainer, options)
-        result = _columns(trainer, shared)
-        for name, column in result.items():
-            if isinstance(column, Square):
-                values = _tensor(torch, _mask_values(trainer.mask, trainer.mask_dtype))
-                result[name] = column.write(values.to(shared.tokens.device))
-            elif not isinstance(column, str):
-                dtype = torch.float32 if column.is_floating_point() else getattr(torch, trainer.integers)
-                result[name] = column.to(dtype, copy=copy).contiguous()
-    if shared.tokens.is_cuda:  # JAX may reuse the batch's memory, on its own stream, as soon as we let go of it
-        torch.cuda.current_stream(shared.tokens.device).synchronize()
+def _on_device(batch: AnyBatch, trainer: Trainer | None, copy: bool) -> AnyBatch | Columns:
+    """Export with torch's own operations, on the batch's device."""
+    torch, shared = sys.modules["torch"], arrays.shared_with_torch(batch if trainer is None else _model_rows(batch))
+    result: AnyBatch | Columns = shared
+    if trainer is not None:
+        result = _columns(trainer, shared, copy)
+    elif copy:
+        result = jax.tree.map(torch.clone, shared)
+    tokens: AnyArray = shared.tokens
+    if tokens.is_cuda:  # JAX may reuse the batch's memory, on its own stream, as soon as we let go of it
+        torch.cuda.current_stream(tokens.device).synchronize()
     return result

@@ -2,20 +2,21 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
-from glmjax.core.batch import BaseBatch
+from glmjax.core.batch import AnyBatch
+from glmjax.core.draws import AnyArray
 
-Model = Callable[[Any], Any]
+Model = Callable[[AnyBatch], AnyArray]
+"""A JAX or torch model, or its loss."""
 
-_WRONG_OFFSETS = {-1: "the token before", 0: "the input token itself", 2: "the token after the next"}
+_OFFSETS = {-1: "the token before", 0: "the input token itself", 1: "the next token", 2: "the token after the next"}
 _LOSS_PROBES = 4
 
 
-def as_floats(values: Any) -> np.ndarray:
+def as_floats(values: AnyArray) -> np.ndarray:
     """Read a JAX, NumPy or torch result, on any device and in any precision, as float32."""
     if hasattr(values, "detach"):
         values = values.detach().float().cpu()
@@ -24,23 +25,24 @@ def as_floats(values: Any) -> np.ndarray:
     return np.asarray(values, np.float32)
 
 
-def label_problems(batch: BaseBatch) -> list[str]:
+def label_problems(batch: AnyBatch) -> list[str]:
     """Report a batch whose own targets follow its tokens at the wrong distance."""
     scored = np.asarray(batch.weights) > 0
 
     def share(offset: int) -> float:
         return (np.asarray(batch.targets) == np.roll(batch.tokens, -offset, 1))[scored].mean()
 
-    if scored.sum() < 4 or share(1) >= 0.5:  # too few to tell from chance, or text that repeats itself
+    right = 0 if batch.labels_in_place else 1
+    if scored.sum() < 4 or share(right) >= 0.5:  # too few to tell from chance, or text that repeats itself
         return []
     return [
         f"{share(offset):.0%} of the scored targets are {name}: the batch's labels are shifted the wrong way"
-        for offset, name in _WRONG_OFFSETS.items()
+        for offset, name in _OFFSETS.items()
         if share(offset) > 0.5
     ]
 
 
-def loss_problems(model: Model, loss: Callable[[Any], Any], batch: BaseBatch) -> list[str]:
+def loss_problems(model: Model, loss: Model, batch: AnyBatch) -> list[str]:
     """Score single targets, and report a loss that is not their cross-entropy under the logits there."""
     tokens, targets, weights, lengths = map(np.asarray, (batch.tokens, batch.targets, batch.weights, batch.lengths))
     scored = np.argwhere(weights > 0)
@@ -57,6 +59,9 @@ def loss_problems(model: Model, loss: Callable[[Any], Any], batch: BaseBatch) ->
             return False
         return bool(np.isclose(got, _cross_entropy(logits[row, index], label), rtol=precision, atol=precision))
 
+    shifted, unshifted = "labels are shifted twice", "labels are never shifted"
+    if batch.labels_in_place:
+        shifted, unshifted = "a masked LM's labels must not be shifted", "the targets hold the true tokens"
     # Away from the ends, a wrong shift still finds a neighbour to score, and so can be named.
     for row, index in scored[(np.arange(_LOSS_PROBES) * 2 + 1) * len(scored) // (2 * _LOSS_PROBES)]:
         alone = np.zeros_like(weights)
@@ -65,15 +70,15 @@ def loss_problems(model: Model, loss: Callable[[Any], Any], batch: BaseBatch) ->
         target = targets[row, index]
         if matches(got, row, index, target):
             continue
-        slips = {
-            "the logits before it: labels are shifted twice": (index - 1, target),
+        mistakes = {
+            f"the logits before it: {shifted}": (index - 1, target),
             "the logits after it: labels are shifted the wrong way": (index + 1, target),
-            "the input token as the label: labels are never shifted": (index, tokens[row, index]),
+            f"the input token as the label: {unshifted}": (index, tokens[row, index]),
             "the target before it: labels are shifted the wrong way": (index, targets[row, index - 1]),
-            "the target after it: labels are shifted twice": (index, np.roll(targets[row], -1)[index]),
+            f"the target after it: {shifted}": (index, np.roll(targets[row], -1)[index]),
         }
         cause = next(
-            (f"It uses {name}" for name, slip in slips.items() if matches(got, row, *slip)),
+            (f"It uses {name}" for name, mistake in mistakes.items() if matches(got, row, *mistake)),
             "Are labels shifted, or weights ignored?",
         )
         right = _cross_entropy(logits[row, index], target)

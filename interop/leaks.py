@@ -1,14 +1,13 @@
 """Finds what a model sees but must not, by changing hidden tokens and watching its outputs."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from glmjax.core import checks
-from glmjax.core.batch import BaseBatch, Seq2SeqBatch
+from glmjax.core.batch import AnyBatch, Seq2SeqBatch
 from glmjax.core.mask import Mask
 from glmjax.device.attention.forms import mask_of
 from glmjax.interop.leak_labels import Model, as_floats, label_problems, loss_problems
@@ -40,9 +39,9 @@ class Leaks:
 
 def find_leaks(
     model: Model,
-    batch: BaseBatch,
+    batch: AnyBatch,
     *,
-    loss: Callable[[Any], Any] | None = None,
+    loss: Model | None = None,
     probes: int = 32,
     tolerance: float = 1e-5,
 ) -> Leaks:
@@ -56,38 +55,45 @@ def find_leaks(
         probes: How many times hidden tokens are changed, at one call of `model` each. The edges of
             prefixes and segments come first. The batch's width tries every position.
         tolerance: The movement to ignore, as a share of the largest output.
+
+    >>> import glmjax
+    >>> batch = glmjax.collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 12, 13, 14, 15]]))
+    >>> find_leaks(lambda batch: batch.tokens.cumsum(1), batch)  # each output reads the tokens up to its own
+    no leak in 3 outputs
+    >>> bool(find_leaks(lambda batch: batch.tokens[:, ::-1], batch))
+    True
     """
     mask_of(batch, "decoder")
     checks.integer("probes", probes, 1)
-    bench = _Bench(model, batch, checks.number("tolerance", tolerance))
-    moved, checked, problems = np.zeros_like(bench.real), np.zeros_like(bench.real), []
-    witness = None
-    for queries in _telling_queries(bench.host)[:probes]:
-        changed = ~bench.seen_by(queries)
-        watched = bench.real & ~bench.reached_by(changed) & changed.any(1, keepdims=True)
-        found = watched & bench.moves(changed)
-        if witness is None and found.any():
-            witness = bench.explain(changed, *np.argwhere(found)[0])
+    probe = _ModelProbe(model, batch, checks.number("tolerance", tolerance))
+    moved, checked, problems = np.zeros_like(probe.real), np.zeros_like(probe.real), []
+    example = None
+    for queries in _queries_to_probe(probe.host)[:probes]:
+        changed = ~probe.seen_by(queries)
+        watched = probe.real & ~probe.reached_by(changed) & changed.any(1, keepdims=True)
+        found = watched & probe.moves(changed)
+        if example is None and found.any():
+            example = probe.explain(changed, *np.argwhere(found)[0])
         moved |= found
         checked |= watched
-    if witness:
+    if example:
         problems.append(
-            f"{moved.sum()} of {checked.sum()} outputs move with tokens that they must not see. For one, {witness}"
+            f"{moved.sum()} of {checked.sum()} outputs move with tokens that they must not see. For one, {example}"
         )
-    problems += label_problems(bench.host)
+    problems += label_problems(probe.host)
     if loss is not None:
         problems += loss_problems(model, loss, batch)
     return Leaks(tuple(problems), moved, checked)
 
 
-def _on_host(batch: BaseBatch) -> BaseBatch:
+def _on_host(batch: AnyBatch) -> AnyBatch:
     """Copy a batch to NumPy, with a mask over its own tokens alone: Transformer-XL's memory is dropped."""
     batch, width = jax.device_get(batch), batch.tokens.shape[1]
     start, stop = ((edge - (batch.mask.keys - width)).clip(0) for edge in (batch.mask.start, batch.mask.stop))
     return dataclasses.replace(batch, mask=Mask(start, stop, width))
 
 
-def _telling_queries(batch: BaseBatch) -> np.ndarray:
+def _queries_to_probe(batch: AnyBatch) -> np.ndarray:
     """Return [probe, row]: one query for each distinct range of keys, those at an edge first."""
     orders = []
     for start, stop, length in zip(batch.mask.start, batch.mask.stop, batch.lengths, strict=True):
@@ -99,7 +105,7 @@ def _telling_queries(batch: BaseBatch) -> np.ndarray:
     return np.stack([np.resize(order, max(map(len, orders))) for order in orders], axis=1)
 
 
-def _others(tokens: np.ndarray, pool: np.ndarray) -> np.ndarray:
+def _swapped_ids(tokens: np.ndarray, pool: np.ndarray) -> np.ndarray:
     """Swap each id for the next one in use, which the model must know. Soft prompts stay negative."""
     swapped = tokens.copy()
     for among, ids in ((tokens >= 0, pool[pool >= 0]), (tokens < 0, pool[pool < 0])):
@@ -108,10 +114,10 @@ def _others(tokens: np.ndarray, pool: np.ndarray) -> np.ndarray:
     return swapped
 
 
-class _Bench:
-    """A model on a batch. A choice of tokens is bool [B, inputs]: the decoder's, then any encoder's."""
+class _ModelProbe:
+    """Runs a model on changed copies of a batch. Tokens are marked in bool [B, decoder width + encoder width]."""
 
-    def __init__(self, model: Model, batch: BaseBatch, tolerance: float) -> None:
+    def __init__(self, model: Model, batch: AnyBatch, tolerance: float) -> None:
         self.model, self.batch, self.host = model, batch, _on_host(batch)
         self.width = batch.tokens.shape[1]
         self.real = np.arange(self.width) < self.host.lengths[:, None]
@@ -126,7 +132,7 @@ class _Bench:
         pool = np.unique(self.tokens[self.is_text])
         if (pool >= 0).sum() < 2:
             raise ValueError(f"the batch needs two different token ids to swap, but holds only {pool.tolist()}")
-        self.others = _others(self.tokens, pool)
+        self.swapped = _swapped_ids(self.tokens, pool)
         self.base = self._outputs(batch)
         if not np.isfinite(self.base).all():
             raise ValueError("the model's outputs are not finite; an inverted mask can leave a softmax empty")
@@ -136,7 +142,7 @@ class _Bench:
         if not self.moves(self.is_text).any():
             raise ValueError("the model's outputs stay the same when every token changes; it must read its argument")
 
-    def _outputs(self, batch: BaseBatch) -> np.ndarray:
+    def _outputs(self, batch: AnyBatch) -> np.ndarray:
         """Return [real token, feature]."""
         outputs = as_floats(self.model(batch))
         rows, longest = len(self.real), self.host.lengths.max()
@@ -148,22 +154,21 @@ class _Bench:
     def moves(self, changed: np.ndarray) -> np.ndarray:
         """Change these tokens, and mark [B, W] the outputs that move."""
         old = self.host
-        tokens, encoder_tokens = np.hsplit(np.where(changed, self.others, self.tokens), [self.width])
+        tokens, encoder_tokens = np.hsplit(np.where(changed, self.swapped, self.tokens), [self.width])
         # A target that repeats the next token follows it, for models that build their inputs from labels.
         targets = np.array(old.targets)
-        follows = (targets[:, :-1] == old.tokens[:, 1:]) & (np.diff(old.mask.start) == 0)
+        follows = (targets[:, :-1] == old.tokens[:, 1:]) & (np.diff(old.mask.start) == 0) & (not old.labels_in_place)
         np.copyto(targets[:, :-1], tokens[:, 1:], where=follows)
-        arrays = {"tokens": tokens, "targets": targets} | (
-            {"encoder_tokens": encoder_tokens} if self.ranges[1:] else {}
-        )
-        placed: dict[str, Any] = {name: jax.numpy.asarray(array) for name, array in arrays.items()}
-        shift = np.abs(self._outputs(dataclasses.replace(self.batch, **placed)) - self.base).max(1)
+        batch = dataclasses.replace(self.batch, tokens=jnp.asarray(tokens), targets=jnp.asarray(targets))
+        if isinstance(batch, Seq2SeqBatch):
+            batch = dataclasses.replace(batch, encoder_tokens=jnp.asarray(encoder_tokens))
+        shift = np.abs(self._outputs(batch) - self.base).max(1)
         moved = np.zeros_like(self.real)
         moved[self.real] = ~(shift <= self.limit)  # NaN counts as a move
         return moved
 
     def seen_by(self, queries: np.ndarray) -> np.ndarray:
-        """Choose the tokens that one query of each row may see."""
+        """Mark the tokens that one query of each row may see."""
         key, at = np.arange(self.tokens.shape[1]), (np.arange(len(queries)), queries, None)
         return np.any([(start[at] <= key) & (key < stop[at]) for start, stop in self.ranges], axis=0)
 

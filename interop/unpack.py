@@ -1,52 +1,52 @@
 """Gives each segment of a packed batch a row of its own, for trainers that cannot express packing."""
 
 import dataclasses
-from typing import Any
 
-from glmjax.core.batch import Seq2SeqBatch
+from glmjax.core.batch import AnyBatch, BatchType, Seq2SeqBatch
 from glmjax.core.draws import AnyArray
 from glmjax.core.mask import Mask
-from glmjax.interop.arrays import arange, keep, last_of, library, stretches
+from glmjax.interop.arrays import arange, array_module, fill_outside, last_of, take_windows
 from glmjax.interop.convention import settings_of
 
 
-def has_segments(batch: Any) -> bool:
+def has_segments(batch: AnyBatch) -> bool:
     """Say whether any row's last token is cut off from its first."""
-    return bool(last_of(batch.mask.start, batch.lengths).any())
+    return bool(array_module(batch.lengths).count_nonzero(last_of(batch.mask.start, batch.lengths)))
 
 
-class _Stretches:
-    """Stretches of the rows of a batch, each moved to the left of a new row."""
+class _SegmentRows:
+    """Moves the tokens from `first[n]` to `stop[n]` of row `rows[n]` to the left of a new row n."""
 
     def __init__(self, rows: AnyArray, first: AnyArray, stop: AnyArray, width: int) -> None:
-        self.xp, self.rows = library(rows), rows
-        self.first, self.lengths = (self.xp.asarray(each, dtype=self.xp.int32) for each in (first, stop - first))
+        xp, self.rows = array_module(rows), rows
+        self.first, self.lengths = (xp.asarray(each, dtype=xp.int32) for each in (first, stop - first))
         self.width = max(width, int(self.lengths.max()), 1)
         self.index = arange(self.width, self.first)
         self.real = self.index < self.lengths[:, None]
 
-    def cut(self, array: AnyArray, padding: Any = 0) -> AnyArray:
-        return stretches(array, self.rows, self.first, self.real, padding)
+    def cut(self, array: AnyArray, padding: int = 0) -> AnyArray:
+        return take_windows(array, self.rows, self.first, self.real, padding)
 
     def mask(self, mask: Mask) -> Mask:
         start = self.index * ~self.real
-        stop = keep(self.cut(mask.stop) - self.first[:, None], self.real, self.index + 1)
+        stop = fill_outside(self.cut(mask.stop) - self.first[:, None], self.real, self.index + 1)
         prompt = None if mask.prompt is None else self.cut(mask.prompt, False)
         return dataclasses.replace(mask, start=start, stop=stop, keys=self.width, prompt=prompt)
 
 
-def unpack(batch: Any, width: int = 0, encoder_width: int = 0) -> Any:
-    """Return a batch with one segment a row, at least as wide as asked. A filler row stays one row.
+def unpack(batch: BatchType, trim: bool = False, min_width: int = 0) -> BatchType:
+    """Return a batch with one segment a row. With `trim` it is only as wide as needed. A filler row stays one row.
 
     A packed batch's extras have an entry for each example. Other extras are repeated for each segment of their row.
     """
-    xp, start, pad = library(batch.tokens), batch.mask.start, settings_of(batch).pad_id or 0
+    xp, start, pad = array_module(batch.tokens), batch.mask.start, settings_of(batch).pad_id or 0
     index = arange(start.shape[1], start)
     opens = (start == index) & (index < batch.lengths.clip(1, None)[:, None])
     (flat,) = xp.where(opens.reshape(-1))  # several times faster than on two axes
     rows, first = flat // len(index), flat % len(index)
     last = xp.concat([rows[1:] != rows[:-1], rows[:1] >= 0])
-    new = _Stretches(rows, first, xp.where(last, batch.lengths[rows], xp.roll(first, -1)), width)
+    stop = xp.where(last, batch.lengths[rows], xp.roll(first, -1))
+    new = _SegmentRows(rows, first, stop, min_width if trim else len(index))
     number = arange(len(rows), rows) - xp.searchsorted(rows, rows)
     fields = {
         "tokens": new.cut(batch.tokens, pad),
@@ -62,7 +62,7 @@ def unpack(batch: Any, width: int = 0, encoder_width: int = 0) -> Any:
     }
     if isinstance(batch, Seq2SeqBatch):
         keys = batch.cross_mask.start[rows, first], batch.cross_mask.stop[rows, first] * (new.lengths > 0)
-        encoder = _Stretches(rows, *keys, encoder_width)
+        encoder = _SegmentRows(rows, *keys, 0 if trim else batch.encoder_tokens.shape[1])
         seen = xp.where(new.real, encoder.lengths[:, None], 1)
         fields |= {
             "encoder_tokens": encoder.cut(batch.encoder_tokens, pad),

@@ -1,7 +1,7 @@
 """What `collate` returns."""
 
 import dataclasses
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -76,12 +76,14 @@ class BaseBatch(PerRow):
         """Draw the first `rows` rows in a notebook, at most `tokens` of each, as text if given a tokenizer."""
         from glmjax.study import html  # the one call that leaves the core
 
+        if not self._has_values():
+            raise ValueError("only a batch with one batch axis, held by this process and outside jit, can be drawn")
         return html.draw(self, tokenizer, rows, tokens)
 
     def _repr_html_(self) -> str | None:
-        return str(self.show()) if self.is_at_hand() else None
+        return str(self.show()) if self._has_values() else None
 
-    def is_at_hand(self) -> bool:
+    def _has_values(self) -> bool:
         """Say whether this is one batch whose values can be read. Those of traced or multi-host batches cannot."""
         return self.tokens.ndim == 2 and all(
             isinstance(leaf, np.ndarray)
@@ -93,7 +95,13 @@ class BaseBatch(PerRow):
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Batch(BaseBatch):
-    """A batch for a decoder-only model, as a pytree."""
+    """A batch for a decoder-only model, as a pytree. `BaseBatch` describes the fields.
+
+    >>> import glmjax
+    >>> batch = glmjax.collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 12, 9, 13, 14]]))
+    >>> batch.tokens.tolist(), batch.targets.tolist(), batch.segments.tolist()
+    ([[11, 12, 9, 13]], [[12, 9, 13, 14]], [[1, 1, 1, 2]])
+    """
 
 
 @jax.tree_util.register_dataclass
@@ -103,6 +111,12 @@ class Seq2SeqBatch(BaseBatch):
 
     Attributes:
         cross_mask: The encoder keys that each decoder query sees.
+
+    >>> import glmjax
+    >>> config = glmjax.cpm2.preset("lcsts", max_enc_len=6, max_dec_len=5)
+    >>> batch = glmjax.collate(config, glmjax.Pairs.from_lists([[11, 12, 13]], [[21]]))
+    >>> batch.encoder_tokens.shape, batch.tokens.shape, batch.cross_mask.dense().shape
+    ((1, 6), (1, 5), (1, 5, 6))
     """
 
     encoder_tokens: Int32[Array, "*batch encoder_width"]
@@ -125,3 +139,4 @@ class Seq2SeqBatch(BaseBatch):
 
 
 AnyBatch = Batch | Seq2SeqBatch
+BatchType = TypeVar("BatchType", bound=BaseBatch)

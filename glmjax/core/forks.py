@@ -6,10 +6,17 @@ import sys
 _inherited_jax = False
 
 
+def jax_is_running() -> bool:
+    """Say whether JAX has started its back ends, without importing or starting it.
+
+    JAX has no public way to ask. Its own private function takes a lock, which a forked child could find held.
+    """
+    return bool(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None))
+
+
 def _note_fork() -> None:
     global _inherited_jax
-    bridge = sys.modules.get("jax._src.xla_bridge")  # JAX has no public way to ask without starting a back end
-    _inherited_jax = bool(getattr(bridge, "_backends", None))
+    _inherited_jax = jax_is_running()
 
 
 def check_not_forked() -> None:

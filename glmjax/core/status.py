@@ -4,7 +4,11 @@ import enum
 
 
 class Status(enum.IntFlag):
-    """The bits of `batch.status`. Test them with `batch.has(Status.CUT)`."""
+    """The bits of `batch.status`. Test them with `batch.has(Status.CUT)`.
+
+    >>> Status(5).name
+    'CUT|NO_LOSS'
+    """
 
     OK = 0
     CUT = 1

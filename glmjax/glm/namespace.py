@@ -1,5 +1,6 @@
 """Reads a GLM config from the argparse namespace and the tokenizer of THUDM/GLM."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from glmjax.core.vocabulary import Vocabulary
@@ -15,7 +16,7 @@ _NEGATED = {"no_shuffle_block": "shuffle_blocks", "no_block_position": "block_po
 _TOKENIZER_TYPES = {"BertWordPieceTokenizer": "bert", "GPT2BPETokenizer": "gpt2", "ChineseSPTokenizer": "chinese"}
 
 
-def config_from(args: Any, tokenizer: Any, options: dict[str, Any]) -> Config:
+def config_from(args: object, tokenizer: object, options: Mapping[str, object]) -> Config:
     """Return the config under which the original would collate, with `options` overriding it."""
     Config.check_names(options)
     if not hasattr(args, "seq_length"):
@@ -23,7 +24,7 @@ def config_from(args: Any, tokenizer: Any, options: dict[str, Any]) -> Config:
     settings: dict[str, Any] = {"bert_prob": 0.5}  # the command line's default
     settings |= {name: getattr(args, name) for name in _SAME_NAME if hasattr(args, name)}
     settings |= {ours: not getattr(args, flag, False) for flag, ours in _NEGATED.items()}
-    settings |= {"average_block_length": getattr(args, "avg_block_length", 3)} | options
+    settings |= {"average_block_length": getattr(args, "avg_block_length", 3), **options}
     if "special_ids" not in settings:
         settings["special_ids"] = _ids(tokenizer, settings) if hasattr(tokenizer, "get_command") else _family(args)
     if "sentence_ends" not in settings and tokenizer is not None:
@@ -49,7 +50,7 @@ def _ids(tokenizer: Any, settings: dict[str, Any]) -> SpecialIds:
     return SpecialIds(**ids, size=getattr(tokenizer, "num_tokens", None))
 
 
-def _family(args: Any) -> str:
+def _family(args: object) -> str:
     """Name the published special ids that the original's tokenizer would have under `args`."""
     family = _TOKENIZER_TYPES.get(kind := getattr(args, "tokenizer_type", ""))
     model = getattr(args, "tokenizer_model_type", None) or ""

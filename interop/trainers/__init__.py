@@ -1,8 +1,7 @@
 """The table of trainers' conventions, which the NumPy, torch, Ascend and file exports share."""
 
 import functools
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 from glmjax.core import checks
 from glmjax.interop.convention import Trainer
@@ -24,7 +23,12 @@ TRAINERS = {
 
 
 def add_trainer(trainer: Trainer) -> None:
-    """Add a trainer to the table, so that the exports know it by name."""
+    """Add a trainer to the table, so that the exports know it by name.
+
+    >>> add_trainer(TRAINERS["hf"].replace(name="hf-half", mask_dtype="float16"))
+    >>> TRAINERS.pop("hf-half").mask_dtype
+    'float16'
+    """
     if not isinstance(trainer, Trainer):
         raise TypeError(f"trainer must be a Trainer, got {trainer!r}")
     if TRAINERS.setdefault(trainer.name, trainer) != trainer:
@@ -32,14 +36,16 @@ def add_trainer(trainer: Trainer) -> None:
 
 
 @functools.lru_cache(maxsize=64, typed=True)
-def _overridden(trainer: Trainer, /, **options: Any) -> Trainer:
+def _overridden(trainer: Trainer, /, **options: object) -> Trainer:
     return trainer.replace(**options)
 
 
-def find_trainer(trainer: str | Trainer, options: dict[str, Any]) -> Trainer:
-    """Return a trainer, given by name or as such, under `options`."""
+def find_trainer(trainer: str | Trainer, options: Mapping[str, object]) -> Trainer:
+    """Look a trainer up if it is given by name, and override its fields with `options`."""
     if not isinstance(trainer, Trainer):
         trainer = TRAINERS[checks.choice("trainer", trainer, TRAINERS)]
+    if not options:
+        return trainer
     if not all(isinstance(value, Hashable) for value in options.values()):
         return trainer.replace(**options)  # which names the bad option
-    return _overridden(trainer, **options) if options else trainer
+    return _overridden(trainer, **options)

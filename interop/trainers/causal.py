@@ -1,22 +1,21 @@
 """What PanGu-alpha's and Megatron's GPT trainers read."""
 
-from typing import Any
-
+from glmjax.core.batch import AnyBatch
 from glmjax.core.mask import Mask
-from glmjax.interop.arrays import arange, last_of, library
+from glmjax.interop.arrays import arange, array_module, last_of
 from glmjax.interop.convention import Columns, Trainer, settings_of
 from glmjax.interop.square import Square, looks_back_only
 
 
-def pangu(trainer: Trainer, batch: Any) -> Columns:
+def pangu(trainer: Trainer, batch: AnyBatch) -> Columns:
     """The trainer slices L + 1 ids itself, and scores every token that is not the pad id."""
     settings, tokens = settings_of(batch), batch.tokens
     if "pangu" not in settings.trainers:
         trainer.refuse("a batch that no causal config built", "choose this recipe's trainer, or 'hf'")
     pad = -1 if settings.pad_id is None else settings.pad_id
     width = trainer.width(batch.lengths, tokens)
-    ids = library(tokens).concat([tokens[:, :width], batch.targets[:, width - 1 : width]], axis=1)
-    # That it also scores the first pad after a row's text is the trainer's own habit, which no column can change.
+    ids = array_module(tokens).concat([tokens[:, :width], batch.targets[:, width - 1 : width]], axis=1)
+    # The trainer also scores the first pad after a row's text. No column can change that, so it is accepted.
     if ((trainer.scored(batch.weights[:, :width]) != (ids[:, :-1] != pad)) & (ids[:, 1:] != pad)).any():
         trainer.refuse(
             "a loss that leaves out more or less than pad tokens",
@@ -28,7 +27,7 @@ def pangu(trainer: Trainer, batch: Any) -> Columns:
     return {"input_ids": ids, "position_id": batch.positions[:, :width], "attention_mask": mask}
 
 
-def megatron(trainer: Trainer, batch: Any) -> Columns:
+def megatron(trainer: Trainer, batch: AnyBatch) -> Columns:
     """Labels are shifted in the data, and any weights go in `loss_mask`."""
     trainer.need_decoder_only(batch)
     if batch.positions.ndim != 2 or not looks_back_only(batch.mask):
@@ -43,11 +42,12 @@ def megatron(trainer: Trainer, batch: Any) -> Columns:
     }
 
 
-def _padding_as_text(batch: Any, width: int) -> Mask:
+def _padding_as_text(batch: AnyBatch, width: int) -> Mask:
     """Both trainers let padding go on with the last document, or open one after an end of document."""
-    settings, start, lengths = settings_of(batch), batch.mask.start[:, :width], batch.lengths[:, None]
+    start, lengths = batch.mask.start[:, :width], batch.lengths[:, None]
     if lengths.min() < width:
-        xp, query, tail = library(start), arange(width, start), last_of(start, batch.lengths)[:, None]
+        settings = settings_of(batch)
+        xp, query, tail = array_module(start), arange(width, start), last_of(start, batch.lengths)[:, None]
         if settings.attention_reset_id is not None:
             tail = xp.where(last_of(batch.tokens, batch.lengths)[:, None] == settings.attention_reset_id, lengths, tail)
             if (settings.pad_id or 0) == settings.attention_reset_id:

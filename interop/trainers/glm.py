@@ -1,10 +1,8 @@
 """What THUDM/GLM's `get_batch` reads."""
 
-from typing import Any
-
-from glmjax.core.batch import Seq2SeqBatch
+from glmjax.core.batch import AnyBatch, Seq2SeqBatch
 from glmjax.core.draws import AnyArray
-from glmjax.interop.arrays import library
+from glmjax.interop.arrays import array_module
 from glmjax.interop.convention import Columns, Trainer, settings_of
 from glmjax.interop.square import Square
 from glmjax.interop.unpack import has_segments, unpack
@@ -16,7 +14,7 @@ The trainer reads them as float32, which holds them exactly, and divides by thei
 """
 
 
-def columns(trainer: Trainer, batch: Any) -> Columns:
+def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
     """The model builds its mask from each row's separator, so packed segments get rows of their own."""
     settings = settings_of(batch)
     if settings.memory:
@@ -26,13 +24,13 @@ def columns(trainer: Trainer, batch: Any) -> Columns:
     if "glm" not in settings.trainers and batch.positions.ndim != 3:
         trainer.refuse("a batch without GLM's two rows of positions", "choose this recipe's trainer, or 'hf'")
     if has_segments(batch):
-        encoder_width = batch.encoder_tokens.shape[1] if isinstance(batch, Seq2SeqBatch) else 0
-        batch = unpack(batch) if trainer.trim else unpack(batch, batch.tokens.shape[1], encoder_width)
-    width, mode = trainer.width(batch.lengths, batch.tokens), _mode(batch)
+        batch = unpack(batch, trainer.trim)
+    width = trainer.width(batch.lengths, batch.tokens)
+    mode = _mode(batch) if "glm" in settings.trainers else "multi-task"
     text, target = batch.tokens[:, :width], batch.targets[:, :width]
     loss_mask = _loss_mask(trainer, settings.scaled_weights, batch.weights[:, :width], mode)
     if isinstance(batch, Seq2SeqBatch):  # the trainer drops the first column of the last two
-        xp = library(text)
+        xp = array_module(text)
         return {
             "text": batch.encoder_tokens[:, : trainer.width(batch.encoder_lengths, batch.encoder_tokens)],
             "target": xp.concat([text[:, :1], target], axis=1),
@@ -49,9 +47,8 @@ def columns(trainer: Trainer, batch: Any) -> Columns:
     }
 
 
-def _mode(batch: Any) -> str:
-    if "glm" not in settings_of(batch).trainers:
-        return "multi-task"
+def _mode(batch: AnyBatch) -> str:
+    """Name the objective of the rows, or say "mixed" if they differ."""
     objectives = set(batch.objective[batch.lengths > 0].tolist()) or {int(batch.objective[0])}
     single = set(batch.extras.get("single_span", batch.lengths > 0)[batch.lengths > 0].tolist())
     return batch.config.objectives[objectives.pop()] if len(objectives) == 1 and len(single) < 2 else "mixed"
@@ -64,5 +61,5 @@ def _loss_mask(trainer: Trainer, scaled: bool, weights: AnyArray, mode: str) -> 
         return weights != 0
     if trainer.integers != "int64":
         trainer.refuse(f"a mixture's weights in {trainer.integers}", "leave integers='int64'")
-    xp = library(weights)
+    xp = array_module(weights)
     return xp.asarray(weights * WEIGHT_UNIT, dtype=xp.int64)

@@ -1,18 +1,16 @@
 """The keyword arguments of transformers' causal, masked and encoder-decoder language models."""
 
-from typing import Any
-
-from glmjax.core.batch import Seq2SeqBatch
+from glmjax.core.batch import AnyBatch, Seq2SeqBatch
 from glmjax.core.draws import AnyArray
 from glmjax.core.mask import Mask
-from glmjax.interop.arrays import arange
+from glmjax.interop.arrays import real_tokens
 from glmjax.interop.convention import Columns, Trainer, settings_of
 from glmjax.interop.square import Square
-from glmjax.interop.trainers.shifting import LeftPadded, unshifted_labels, with_room_for_labels
+from glmjax.interop.trainers.shifting import LeftPadded, fit_for_labels, unshifted_labels
 from glmjax.interop.unpack import has_segments, unpack
 
 
-def columns(trainer: Trainer, batch: Any) -> Columns:
+def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
     """Only columns that every model of the kind takes, so that none can be dropped in silence."""
     if isinstance(batch, Seq2SeqBatch):
         return _encoder_decoder(trainer, batch)
@@ -29,30 +27,29 @@ def columns(trainer: Trainer, batch: Any) -> Columns:
     if masked_lm:
         labels = trainer.labels(batch.targets, _scored(trainer, batch))[:, :width]
     else:
-        batch = with_room_for_labels(batch, width)
+        batch = fit_for_labels(batch, width)
         labels = unshifted_labels(trainer, batch, _scored(trainer, batch))
     width = labels.shape[1]
     mask = Square(Mask(batch.mask.start[:, :width], batch.mask.stop[:, :width], width))
     return {
         "input_ids": batch.tokens[:, :width],
-        "attention_mask": mask if square else _real(batch.lengths, width),
+        "attention_mask": mask if square else real_tokens(batch.lengths, width),
         "position_ids": batch.positions[:, :width],
         "labels": labels,
     } | _weights(trainer, batch, width)
 
 
-def _encoder_decoder(trainer: Trainer, batch: Any) -> Columns:
+def _encoder_decoder(trainer: Trainer, batch: Seq2SeqBatch) -> Columns:
     """These models use one mask for the encoder and for cross-attention, which cannot hold packed rows."""
     if batch.encoder_tokens.min() < 0:
         trainer.refuse("soft prompts, whose ids are negative", "export to 'cpm2'")
     if has_segments(batch):
-        widths = () if trainer.trim else (batch.tokens.shape[1], batch.encoder_tokens.shape[1])
-        batch = unpack(batch, *widths)
-    source, width = (
-        trainer.width(batch.encoder_lengths, batch.encoder_tokens),
-        trainer.width(batch.lengths, batch.tokens),
-    )
-    encoder = {"input_ids": batch.encoder_tokens[:, :source], "attention_mask": _real(batch.encoder_lengths, source)}
+        batch = unpack(batch, trainer.trim)
+    source, width = trainer.widths(batch)
+    encoder = {
+        "input_ids": batch.encoder_tokens[:, :source],
+        "attention_mask": real_tokens(batch.encoder_lengths, source),
+    }
     if batch.for_generation:
         return encoder
     if not batch.labelled:  # ranking reads one logit, and has no labels
@@ -64,13 +61,9 @@ def _encoder_decoder(trainer: Trainer, batch: Any) -> Columns:
     return encoder | decoder | _weights(trainer, batch, width)
 
 
-def _real(lengths: AnyArray, width: int) -> AnyArray:
-    return arange(width, lengths) < lengths[:, None]
-
-
-def _scored(trainer: Trainer, batch: Any) -> AnyArray:
+def _scored(trainer: Trainer, batch: AnyBatch) -> AnyArray:
     return batch.weights != 0 if trainer.loss_weights else trainer.scored(batch.weights)
 
 
-def _weights(trainer: Trainer, batch: Any, width: int) -> Columns:
+def _weights(trainer: Trainer, batch: AnyBatch, width: int) -> Columns:
     return {"loss_weights": batch.weights[:, :width]} if trainer.loss_weights else {}

@@ -17,6 +17,7 @@ from tests.interop.batches import IDS, MIXED, SPANS, SUFFIX, assert_same, glm_lo
 CHINESE = {"tokenizer_type": "ChineseSPTokenizer", "seq_length": 512}
 
 
+@pytest.mark.filterwarnings("ignore:Creating a tensor from a list")  # in the original
 def test_it_returns_what_the_original_returns():
     ours, theirs = collate_fn(MIXED)(samples(8)), glm_original.collator(SPANS)(samples(8))
     assert type(ours) is dict and list(ours) == list(theirs)

@@ -11,6 +11,8 @@ from glmjax.interop import collate_fn, to_torch
 from tests.interop import original_glm
 from tests.interop.batches import MIXED, batch, samples
 
+pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")  # the original uses it
+
 
 def test_the_original_model_learns_from_the_drop_in():
     torch.manual_seed(0)

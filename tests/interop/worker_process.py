@@ -2,7 +2,6 @@
 
 import sys
 
-import jax
 from jax._src import xla_bridge
 
 import glmjax
@@ -30,9 +29,8 @@ def main():
         return DataLoader(samples(24), 8, collate_fn=glmjax.interop.collate_fn(SUFFIX, seed=5), **options)
 
     plain = loader()
-    assert not xla_bridge.backends_are_initialized() and not jax.config.jax_platforms
+    assert not xla_bridge.backends_are_initialized()
     expected = [*plain, *plain]
-    assert jax.config.jax_platforms == "cpu"
     for context, count in (("fork", 2), ("spawn", 1)):
         workers = loader(num_workers=count, multiprocessing_context=context, persistent_workers=True, timeout=200)
         for got, batch in zip([*workers, *workers], expected, strict=True):

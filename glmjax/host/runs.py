@@ -1,0 +1,27 @@
+"""What the exports and the studies both ask of a `Loader`."""
+
+from glmjax.host.loader import Loader
+
+
+def check_loader(loader: Loader) -> Loader:
+    """Return `loader` if it is one."""
+    if not isinstance(loader, Loader):
+        raise TypeError(f"loader must be a glmjax.Loader, got {loader!r:.80}")
+    return loader
+
+
+def check_steps(loader: Loader, steps: range) -> None:
+    """Refuse steps that the run does not have, before any is built."""
+    if not isinstance(steps, range):
+        raise TypeError(f"steps must be a range such as range(100), got {steps!r:.80}")
+    if not steps or steps.start < 0 or steps.step < 0:
+        raise ValueError(f"steps must count up from 0 or more, got {steps}")
+    if steps[-1] >= len(loader):
+        raise ValueError(f"there is no step {steps[-1]}: the run has the steps 0:{len(loader)}")
+
+
+def global_loader(loader: Loader) -> Loader:
+    """Return a loader of the same run that gives each step's rows for all ranks and micro-batches at once."""
+    if check_loader(loader).local_size == loader.batch_size:
+        return loader
+    return loader.replace(rank=0, world_size=1, accumulation=1)
