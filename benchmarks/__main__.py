@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 
 from benchmarks.harness import SIZES, Result, measure
+from glmjax.cli.process import keep_freed_memory
 
 HEADER = (
     "| recipe | interface | shape | µs a batch | times faster than | target | ÷ writing | first call, s | peak MB |\n"
@@ -56,6 +57,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.areas) - set(areas()):
         parser.error(f"unknown area {unknown.pop()!r}; choose from {', '.join(areas())}")
+    keep_freed_memory()
     print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}, Python {platform.python_version()}")
     for area in options.areas or areas():
         print(f"\n### {area}\n\n{HEADER}", flush=True)

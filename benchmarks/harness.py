@@ -8,13 +8,12 @@ import time
 import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 
 SIZES = ("small", "usual", "large")
-Work = Callable[[int], Any]
+Work = Callable[[int], object]
 """Does the work once. Its argument counts the calls, to pick a fresh key or step."""
 
 
@@ -61,17 +60,17 @@ def reference_file(name: str) -> Path | None:
     return path if path.exists() else None
 
 
-def compiled_bytes(function: Callable[..., Any], *args: Any) -> int:
+def compiled_bytes(function: Callable[..., object], *args: object) -> int:
     """Return the output and scratch bytes that XLA plans for a call."""
     plan = jax.jit(function).lower(*args).compile().memory_analysis()
     return plan.temp_size_in_bytes + plan.output_size_in_bytes
 
 
-def _arrays(result: Any) -> list[Any]:
+def _arrays(result: object) -> list[jax.Array | np.ndarray]:
     return [leaf for leaf in jax.tree.leaves(result) if hasattr(leaf, "nbytes") and hasattr(leaf, "shape")]
 
 
-def fill_like(result: Any) -> Work | None:
+def fill_like(result: object) -> Work | None:
     """Return work that allocates and fills arrays of the sizes in `result`, with the same library."""
     arrays = _arrays(result)
     if not arrays:

@@ -1,6 +1,5 @@
 """Gathers the commands, and turns bad input into one line and an exit status."""
 
-import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import Annotated
 import typer
 
 import glmjax
+from glmjax.cli import process
 from glmjax.cli.terminal import note
 
 COMMANDS = ("prepare", "show", "check", "export", "fingerprint")
@@ -30,8 +30,10 @@ def _root(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
     traceback: Annotated[bool, typer.Option("--traceback", help="Show where an error was raised.")] = False,
 ) -> None:
-    """Prepare, inspect and export GLM, ChatGLM, CPM-2, PanGu and T5 training batches."""
+    """Prepare, inspect and export training batches for GLM, ChatGLM, CPM-2, PanGu, T5 and other recipes."""
     context.obj["traceback"] = traceback
+    if context.obj["owns_process"]:
+        process.set_up(context.invoked_subcommand)
 
 
 def _build() -> typer.Typer:
@@ -44,10 +46,12 @@ def _build() -> typer.Typer:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run the command line, and exit with 0, with 1 for bad data or settings, or with 2 for bad usage."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may have no Chinese
-    shared = {"traceback": False}
+    """Run the command line, and exit with 0, with 1 for bad data or settings, or with 2 for bad usage.
+
+    Without `arguments` this is the process's own command line, and the process is tuned for it. A program that
+    passes `arguments` gets its process back as it was.
+    """
+    shared, path = {"traceback": False, "owns_process": arguments is None}, sys.path.copy()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
@@ -57,3 +61,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
             raise
         note(f"error: {str(error) or type(error).__name__}")
         sys.exit(1)
+    finally:
+        sys.path[:] = path  # MODULE:NAME adds the working folder

@@ -1,20 +1,26 @@
 """`glmjax check`: what a source would give a run, before the run."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from glmjax.cli.job import Job
-from glmjax.cli.options import Request, parse_steps, with_request
+from glmjax.cli.job import Run
+from glmjax.cli.options import RunOptions, parse_steps, with_run_options
 from glmjax.core.text import printable
+
+if TYPE_CHECKING:
+    from glmjax import Corpus, Loader
+    from glmjax.core.facts import Lengths
+    from glmjax.host.examples import Examples
+    from glmjax.host.files import BadRecords
 
 _LISTED = 100
 _SAMPLED_ROWS, _SEEDS = 1024, 4
 _ROWS_AT_ONCE, _TOKENS_AT_ONCE = 256, 2**18
 
 
-def _list_bad(bad: Any) -> None:
+def _list_bad(bad: "BadRecords") -> None:
     print(f"Bad records: {bad.count:,}")
     for error in bad.errors:
         print(f"  {printable(str(error))}")
@@ -22,7 +28,7 @@ def _list_bad(bad: Any) -> None:
         print(f"  and {bad.count - len(bad.errors):,} more")
 
 
-def _lengths(job: Job, source: Any) -> dict[str, Any]:
+def _lengths(run: Run, source: "Corpus | Examples") -> dict[str, "Lengths"]:
     """Return the lengths of each part of a source's items, before any cut."""
     import numpy as np
 
@@ -31,27 +37,27 @@ def _lengths(job: Job, source: Any) -> dict[str, Any]:
 
     if isinstance(source, Corpus):
         return {"documents": Lengths(np.diff(source.starts))}
-    return job.recipe(job.config).lengths(source)
+    return run.recipe(run.config).lengths(source)
 
 
-def _plan(job: Job, wanted: range | None) -> tuple[Any, range, bool]:
+def _plan(run: Run, wanted: range | None) -> tuple["Loader", range, bool]:
     """Return the loader and steps to survey, and whether they hold each example once."""
     from glmjax import Corpus
 
-    loader = job.loader
+    loader = run.loader
     if wanted:
         return loader, wanted, False
-    if job.request.mix or any(isinstance(source, Corpus) for source in job.sources.values()):
+    if run.options.mix or any(isinstance(source, Corpus) for source in run.sources.values()):
         return loader, range(min(-(-_SAMPLED_ROWS // loader.batch_size), len(loader))), False
-    # Examples have no draws, so neither the order nor the batch size changes what is counted.
-    size = min(max(_TOKENS_AT_ONCE // job.batch(0).tokens.shape[1], 1), _ROWS_AT_ONCE)
+    # Every example is built once, so neither the order nor the batch size matters.
+    size = min(max(_TOKENS_AT_ONCE // run.batch(0).tokens.shape[1], 1), _ROWS_AT_ONCE)
     loader = loader.replace(order="sequential", epochs=1, batch_size=size)
     return loader, range(len(loader)), True
 
 
-@with_request
+@with_run_options
 def check(
-    request: Request,
+    options: RunOptions,
     steps: Annotated[
         str | None, Option(metavar="A:B", help=f"By default every example, or {_SAMPLED_ROWS} rows of a corpus.")
     ] = None,
@@ -75,28 +81,28 @@ def check(
         checks.choice("--plot file type", plot.suffix.lower(), (".png", ".svg", ".pdf"))
         checks.extra("matplotlib")
     bad = BadRecords(keep=_LISTED)
-    job = Job(request, bad)
+    run = Run(options, bad)
     try:
-        sources = job.sources
+        sources = run.sources
     finally:
         if bad.count:  # also when nothing good is left, which is an error of its own
             _list_bad(bad)
-    parts: dict[str, Any] = {}
+    parts: dict[str, Lengths] = {}
     for number, (path, source) in enumerate(sources.items()):
         source.verify()
-        own = _lengths(job, source)
-        parts |= {f"{name} of source {number}" if request.mix else name: own[name] for name in own}
+        own = _lengths(run, source)
+        parts |= {f"{name} of source {number}" if options.mix else name: own[name] for name in own}
         print(*report.source(path, source, own, clean=not bad.count), "", sep="\n")
 
-    loader, wanted, complete = _plan(job, wanted)
-    vary = "seed" if request.blank_seed is None else "blank_seed"
-    first, count = getattr(loader, vary), seeds or (_SEEDS if job.recipe.random else 1)
+    loader, wanted, complete = _plan(run, wanted)
+    vary = "seed" if options.blank_seed is None else "blank_seed"
+    first, count = getattr(loader, vary), seeds or (_SEEDS if run.recipe.random else 1)
     found = study.survey(loader, wanted, range(first, first + count), vary=vary)
     print(*report.batches(found, loader, vary, complete), sep="\n")
     if plot:
         plot.parent.mkdir(parents=True, exist_ok=True)
         plots.figure(parts, found).savefig(plot)
-    if bad.count and not request.skip_bad:
+    if bad.count and not options.skip_bad:
         raise ValueError(
             f"{bad.count:,} bad record{'s' * (bad.count > 1)}; mend them, or leave them out with --skip-bad"
         )

@@ -5,14 +5,14 @@ from typing import Annotated
 
 from typer import Option
 
-from glmjax.cli.job import Job
-from glmjax.cli.options import Request, parse_steps, with_request
+from glmjax.cli.job import Run
+from glmjax.cli.options import RunOptions, parse_steps, with_run_options
 from glmjax.cli.terminal import note
 
 
-@with_request
+@with_run_options
 def export(
-    request: Request,
+    options: RunOptions,
     trainer: Annotated[str, Option(metavar="NAME", help="glm, mindformers, chatglm-hf, pangu, megatron, cpm2 or hf.")],
     out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
     steps: Annotated[str | None, Option(metavar="A:B", help="Steps A to B-1. By default all, or one epoch.")] = None,
@@ -29,20 +29,20 @@ def export(
     from rich.console import Console
     from rich.progress import track
 
+    from glmjax.host.runs import check_steps
     from glmjax.interop.files import check_request, write_batches
-    from glmjax.study.batches import check_steps
 
     given = {"mask": mask, "mask_dtype": mask_dtype, "flag_filler": flag_filler, "loss_weights": loss_weights}
-    options = {name: value for name, value in given.items() if value}
-    check_request(trainer, out, format, options)
-    loader = Job(request).loader.replace(rank=rank, world_size=world_size)
+    overrides = {name: value for name, value in given.items() if value}
+    check_request(trainer, out, format, overrides)
+    loader = Run(options).loader.replace(rank=rank, world_size=world_size)
     if wanted is None:
         loader = loader.replace(epochs=1) if loader.endless else loader
         wanted = range(len(loader))
     check_steps(loader, wanted)
     console = Console(stderr=True)
     shown = track(wanted, "exporting", console=console, transient=True, disable=not console.is_terminal)
-    manifest = write_batches(loader, trainer, out, steps=shown, format=format, **options)
+    manifest = write_batches(loader, trainer, out, steps=shown, format=format, **overrides)
     rows, filler = (sum(batch[name] for batch in manifest["batches"]) for name in ("rows", "filler"))
     note(f"wrote {len(wanted):,} batches to {out}: {rows:,} rows, {filler:,} of them filler")
     note(f"columns: {', '.join(manifest['columns'])}")

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from glmjax.cli.job import Job
-from glmjax.cli.options import Request, parse_steps, with_request
+from glmjax.cli.job import Run
+from glmjax.cli.options import RunOptions, parse_steps, with_run_options
 from glmjax.cli.terminal import note
 
 _DEFAULT_STEPS = 10
@@ -16,9 +16,9 @@ def _print(step: int, hash_: str) -> None:
     print(step, hash_)
 
 
-@with_request
+@with_run_options
 def fingerprint(
-    request: Request,
+    options: RunOptions,
     steps: Annotated[
         str | None,
         Option(metavar="A:B", help=f"Steps A to B-1. By default the first {_DEFAULT_STEPS}, or the record's."),
@@ -31,9 +31,10 @@ def fingerprint(
     if out and verify:
         raise ValueError("give --out to write a record or --verify to check one, not both")
     from glmjax import study
-    from glmjax.study.batches import check_steps, replay
+    from glmjax.host.runs import check_steps
+    from glmjax.study.batches import replay
 
-    loader = Job(request).loader
+    loader = Run(options).loader
     if verify:
         if difference := study.verify(loader, verify, wanted, report=_print):
             note(difference)

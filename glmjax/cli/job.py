@@ -1,19 +1,29 @@
 """Turns a command's source, preset and options into a config, a tokenizer and a loader."""
 
+from __future__ import annotations
+
 import functools
 import shutil
 import tempfile
 import weakref
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import glmjax
 from glmjax.cli import presets
-from glmjax.cli.options import Request, parse_pairs, parse_value
+from glmjax.cli.options import RunOptions, parse_pairs, parse_value
 from glmjax.cli.terminal import note
 
+if TYPE_CHECKING:
+    from glmjax import Corpus, Loader, Mixture, glm
+    from glmjax.core.batch import AnyBatch
+    from glmjax.core.config import BaseConfig
+    from glmjax.host.examples import Examples
+    from glmjax.host.files import BadRecords, ReadOptions
+    from glmjax.host.tokenizers import Tokenizer
 
-class Job:
+
+class Run:
     """A run as the command line describes it. Each part is opened when it is first used.
 
     Args:
@@ -27,82 +37,83 @@ class Job:
         loader: A `Loader` of whole batches, as one rank sees them.
     """
 
-    def __init__(self, request: Request, bad: Any = None) -> None:
+    def __init__(self, options: RunOptions, bad: BadRecords | None = None) -> None:
         from glmjax.host.files import BadRecords
 
-        self.request, (self.recipe, _) = request, presets.find_preset(request.preset)
-        self._documents = "corpus" in self.recipe.reads
-        self._reports = bad is None
-        self._bad = BadRecords(request.skip_bad, keep=1) if bad is None else bad
-        self._reading: dict[str, Any] = {
-            "columns": parse_pairs("--column", request.columns),
-            "encoding": request.encoding,
-            "skip_bad": self._bad,
-        }
+        self.options, (self.recipe, _) = options, presets.find_preset(options.preset)
+        self._reads_corpus = "corpus" in self.recipe.reads
+        self._notes_bad = bad is None
+        self._bad = BadRecords(options.skip_bad, keep=1) if bad is None else bad
+        self._columns = parse_pairs("--column", options.columns)
 
     @functools.cached_property
-    def _named_tokenizer(self) -> Any:
-        return None if self.request.tokenizer is None else glmjax.load_tokenizer(self.request.tokenizer)
+    def _named_tokenizer(self) -> Tokenizer | None:
+        return None if self.options.tokenizer is None else glmjax.load_tokenizer(self.options.tokenizer)
 
     @functools.cached_property
-    def tokenizer(self) -> Any:
-        if self._named_tokenizer is not None or self._is_stored(self.request.source):
+    def tokenizer(self) -> Tokenizer | None:
+        if self._named_tokenizer is not None or self._is_stored(self.options.source):
             return self._named_tokenizer
         built_in = glmjax.load_tokenizer()
-        return built_in if not self._documents or self._first.tokenizer_digest == built_in.digest else None
+        return built_in if self._corpus is None or self._corpus.tokenizer_digest == built_in.digest else None
 
     @functools.cached_property
-    def config(self) -> Any:
-        from_corpus = self._documents and not self._is_stored(self.request.source)
-        corpus = self._first if from_corpus else None
-        return presets.config_of(self.request.preset, self.request.settings, corpus=corpus, tokenizer=self.tokenizer)
+    def config(self) -> BaseConfig:
+        options = self.options
+        return presets.config_of(options.preset, options.settings, corpus=self._corpus, tokenizer=self.tokenizer)
 
     @functools.cached_property
-    def sources(self) -> dict[str, Any]:
-        paths = [self.request.source, *(self.request.mix or ())]
+    def sources(self) -> dict[str, Corpus | Examples]:
+        paths = [self.options.source, *(self.options.mix or ())]
         if len(set(paths)) < len(paths):
             raise ValueError("--mix names a source twice; give it once, with --weights")
         sources = {str(path): self._open(path) for path in paths}
-        if self._bad.count and self._reports:
+        if self._bad.count and self._notes_bad:
             note(self._bad)
         return sources
 
     @functools.cached_property
-    def loader(self) -> Any:
-        request, source = self.request, self._first
-        if request.mix:
-            weights = None if request.weights is None else parse_value(request.weights, tuple[float, ...])
-            source = glmjax.Mixture(list(self.sources.values()), weights, temperature=request.temperature)
-        elif request.weights is not None or request.temperature is not None:
+    def loader(self) -> Loader:
+        options, sources = self.options, list(self.sources.values())
+        source: Corpus | Examples | Mixture = sources[0]
+        if options.mix:
+            weights = None if options.weights is None else parse_value(options.weights, tuple[float, ...])
+            source = glmjax.Mixture(sources, weights, temperature=options.temperature)
+        elif options.weights is not None or options.temperature is not None:
             raise ValueError("--weights and --temperature weigh several sources; name the others with --mix")
-        options = {name: getattr(request, name) for name in ("blank_seed", "part", "split", "order", "epochs")}
-        if request.pack is not None:
-            options["pack"] = parse_value(request.pack, tuple[int, ...] if "," in request.pack else int)
-        if request.tasks is not None or request.task_folder is not None:
-            options["tasks"] = self._tasks()
-        given = {name: value for name, value in options.items() if value is not None}
-        return glmjax.Loader(source, self.config, request.batch_size, seed=request.seed, **given)
+        arguments = {name: getattr(options, name) for name in ("blank_seed", "part", "split", "order", "epochs")}
+        if options.pack is not None:
+            arguments["pack"] = parse_value(options.pack, tuple[int, ...] if "," in options.pack else int)
+        if options.tasks is not None or options.task_folder is not None:
+            arguments["tasks"] = self._tasks()
+        given = {name: value for name, value in arguments.items() if value is not None}
+        return glmjax.Loader(source, self.config, options.batch_size, seed=options.seed, **given)
 
-    def batch(self, step: int) -> Any:
+    def batch(self, step: int) -> AnyBatch:
         """Build the batch of a step."""
         return glmjax.collate(self.loader.config_at(step), *self.loader[step])
 
-    def _tasks(self) -> tuple[Any, Any]:
+    def _tasks(self) -> tuple[Examples | Mixture, BaseConfig]:
         from glmjax import cloze
 
-        request = self.request
+        options = self.options
         share = self.recipe(self.config).loader_settings().task_share
-        if request.tasks is None or request.task_folder is None or not share:
+        if options.tasks is None or options.task_folder is None or not share:
             raise ValueError("--tasks needs --task-folder and a GLM preset with --set multi_task_ratio above 0")
         if self.tokenizer is None:
             raise ValueError("--tasks needs the --tokenizer that made the corpus")
-        config, names = cloze.preset(like=self.config), request.tasks.replace(",", " ").split()
-        reading = {"encoding": request.encoding, "skip_bad": request.skip_bad}
-        return cloze.load_tasks(request.task_folder, names, config, self.tokenizer, **reading), config
+        config = cloze.preset(like=cast("glm.Config", self.config))  # it refuses any other config
+        names = options.tasks.replace(",", " ").split()
+        reading: ReadOptions = {"encoding": options.encoding, "skip_bad": options.skip_bad}
+        return cloze.load_tasks(options.task_folder, names, config, self.tokenizer, **reading), config
 
     @property
-    def _first(self) -> Any:
-        return next(iter(self.sources.values()))
+    def _corpus(self) -> Corpus | None:
+        """SOURCE, if it is a corpus. Any other source needs the config first, so it is not opened here."""
+        if not self._reads_corpus or self._is_stored(self.options.source):
+            return None
+        source = self.sources[str(self.options.source)]
+        return source if isinstance(source, glmjax.Corpus) else None
 
     def _is_stored(self, path: Path) -> bool:
         """Say whether a source holds this recipe's finished rows, as MindRecord."""
@@ -110,35 +121,46 @@ class Job:
 
         return "mindrecord" in self.recipe.reads and is_mindrecord(path)
 
-    def _open(self, path: Path) -> Any:
-        request = self.request
-        if request.eod_id is not None and (self._is_stored(path) or not self._documents):
-            raise ValueError(f"--eod-id is for stored documents, but {request.preset} reads {path} as whole examples")
+    def _open(self, path: Path) -> Corpus | Examples:
+        options = self.options
+        if options.eod_id is not None and (self._is_stored(path) or not self._reads_corpus):
+            raise ValueError(f"--eod-id is for stored documents, but {options.preset} reads {path} as whole examples")
         if self._is_stored(path):
-            options = {"columns": self._reading["columns"], "skip_bad": self._bad}
-            return glmjax.load_mindrecord(path, self.config, data_start_index=request.data_start_index, **options)
-        if request.data_start_index:
+            return glmjax.load_mindrecord(
+                path, self.config, data_start_index=options.data_start_index, columns=self._columns, skip_bad=self._bad
+            )
+        if options.data_start_index:
             raise ValueError(f"--data-start-index counts MindRecord files of finished rows, and {path} holds none")
         if glmjax.Corpus.is_at(path):
-            if not self._documents:
-                raise ValueError(f"{path} is a corpus of documents, but {request.preset} reads a file of examples")
-            return glmjax.Corpus.open(path, self._named_tokenizer, eod_id=request.eod_id)
-        if self._documents:
+            if not self._reads_corpus:
+                raise ValueError(f"{path} is a corpus of documents, but {options.preset} reads a file of examples")
+            return glmjax.Corpus.open(path, self._named_tokenizer, eod_id=options.eod_id)
+        if self._reads_corpus:
             return self._prepare(path)
-        examples = self.recipe(self.config).load(path, self.tokenizer, **self._reading)
+        examples = self.recipe(self.config).load(
+            path, self.tokenizer, columns=self._columns, encoding=options.encoding, skip_bad=self._bad
+        )
         self._note_default_tokenizer()
         return examples
 
-    def _prepare(self, path: Path) -> Any:
-        """Tokenize a file into a corpus that lasts as long as the job, so that both give the same batches."""
+    def _prepare(self, path: Path) -> Corpus:
+        """Tokenize a file into a corpus that lasts as long as the run, so that file and corpus give equal batches."""
         folder = tempfile.mkdtemp(prefix="glmjax-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        options = {"tokenizer": self._named_tokenizer, "eod_id": self.request.eod_id, **self._reading}
-        corpus = glmjax.prepare(path, folder, **options)
+        tokenizer, eod_id, encoding = self._named_tokenizer, self.options.eod_id, self.options.encoding
+        corpus = glmjax.prepare(
+            path,
+            folder,
+            tokenizer=tokenizer,
+            eod_id=eod_id,
+            columns=self._columns,
+            encoding=encoding,
+            skip_bad=self._bad,
+        )
         if corpus.vocabulary is not None:
             self._note_default_tokenizer()
         return corpus
 
     def _note_default_tokenizer(self) -> None:
-        if self.request.tokenizer is None:
+        if self.options.tokenizer is None:
             note("note: text is read with the built-in tokenizer; for a published model's ids, give --tokenizer")

@@ -14,7 +14,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 Preset = Annotated[
-    str, Option(metavar="NAME", help="glm-NAME, chatglm-VERSION, cpm2-TASK, cloze-TASK, pangu, t5, ul2 and so on.")
+    str,
+    Option(
+        metavar="NAME", help="A preset's name, or MODULE:NAME for a recipe of your own. A wrong name lists them all."
+    ),
 ]
 Tokenizer = Annotated[
     Path | None, Option(metavar="FILE", help="A SentencePiece model, tokenizer.json or CPM-2 vocabulary.")
@@ -28,12 +31,11 @@ Columns = Annotated[
 ]
 Encoding = Annotated[str, Option(metavar="NAME", help="The encoding of text files, such as gb18030.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Skip and count bad records.")]
-Steps = Annotated[str, Option(metavar="A:B", help="Steps A to B-1. A single number N is step N alone.")]
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
-    """What every command that builds batches takes. `job.Job(request)` opens it."""
+class RunOptions:
+    """What every command that builds batches takes. `Run(options)` opens the data that it names."""
 
     source: Annotated[Path, Argument(metavar="SOURCE", help="A corpus, Megatron pair, MindRecord or data file.")]
     preset: Preset
@@ -59,14 +61,14 @@ class Request:
     data_start_index: Annotated[int, Option(metavar="N", help="Leave out the first N MindRecord files.")] = 0
 
 
-def with_request(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of `Request`. They reach it as its first argument."""
-    shared = inspect.signature(Request).parameters
+def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the fields of `RunOptions` to a command's options. They reach it as its first argument."""
+    shared = inspect.signature(RunOptions).parameters
     own = list(inspect.signature(command).parameters.values())[1:]
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
-        command(Request(**{name: values.pop(name) for name in shared}), **values)
+        command(RunOptions(**{name: values.pop(name) for name in shared}), **values)
 
     source, preset, *others = shared.values()
     parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (source, preset, *own, *others)]
@@ -87,8 +89,8 @@ def parse_pairs(option: str, texts: Iterable[str] | None) -> dict[str, str]:
     return pairs
 
 
-def parse_value(text: str, wanted: Any = None) -> Any:
-    """Read a `--set` value as JSON, as `5,6` for a list, or as text. The option's type `wanted` settles which."""
+def parse_value(text: str, wanted: object = None) -> Any:
+    """Read a `--set` value as JSON, as `5,6` for a list, or as text. The option's type `wanted` decides which."""
     kinds = typing.get_args(wanted) if isinstance(wanted, types.UnionType) else (wanted,)
     words = {"true": True, "false": False, "none": None, "null": None}
     if str in kinds and not text.startswith("{") and not (types.NoneType in kinds and text.lower() in ("none", "null")):

@@ -4,27 +4,38 @@ import contextlib
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+import glmjax
 from glmjax.cli import options, presets
 from glmjax.cli.terminal import note
 from glmjax.core.text import printable
 
+if TYPE_CHECKING:
+    from glmjax import Corpus
+    from glmjax.core.vocabulary import Vocabulary
+    from glmjax.host.corpus.preparing import PrepareProgress
+    from glmjax.host.tokenizers import Tokenizer
 
-def _filter(name: str | None) -> Any:
+
+def _filter(name: str | None) -> Callable[[str], bool] | None:
     if name is None:
         return None
     if name == "english":
         name = "glmjax.host.corpus:filter_english"
     if ":" not in name:
         raise ValueError(f"--filter takes english, or MODULE:FUNCTION for one of your own, got {name!r}")
-    return presets.import_users("--filter", name)
+    if not callable(function := presets.import_users("--filter", name)):
+        raise TypeError(f"--filter {name} must be a function of a document's text, got {function!r:.80}")
+    return function
 
 
-def _special_ids(preset: str | None, settings: list[str] | None) -> Callable[[Any], dict[str, Any]] | None:
-    """Return what gives the preset's special ids, once the vocabulary is known."""
+def _special_ids(
+    preset: str | None, settings: list[str] | None, tokenizer: "Tokenizer"
+) -> "Callable[[Vocabulary | None], dict[str, Any]] | None":
+    """Return what gives the preset's special ids, once the corpus's vocabulary is known."""
     if preset is None:
         if settings:
             raise ValueError("--set changes the options of a preset; name it with --preset")
@@ -33,29 +44,37 @@ def _special_ids(preset: str | None, settings: list[str] | None) -> Callable[[An
     if "corpus" not in recipe.reads:
         raise ValueError(f"{preset} reads its file of examples directly, with no corpus; try: glmjax check FILE")
 
-    def read(vocabulary: Any) -> dict[str, Any]:
-        config = presets.config_of(preset, settings, corpus=types.SimpleNamespace(vocabulary=vocabulary))
+    def read(vocabulary: "Vocabulary | None") -> dict[str, Any]:
+        # A file of ids, or a corpus that is copied, may not come from the default tokenizer.
+        own = tokenizer if tokenizer.vocabulary == vocabulary else None
+        config = presets.config_of(preset, settings, corpus=types.SimpleNamespace(vocabulary=vocabulary), tokenizer=own)
         return recipe(config).special_ids()
 
     return read
 
 
 @contextlib.contextmanager
-def _progress_bar() -> Iterator[Callable[[Any], None]]:
+def _progress_bar() -> Iterator[Callable[["PrepareProgress"], None]]:
+    from rich import progress
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-    columns = (BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"), TimeRemainingColumn())
+    columns = (
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        "{task.description}",
+        progress.TimeRemainingColumn(),
+    )
     console = Console(stderr=True)
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("reading", total=1)
         yield lambda done: bar.update(
             task, completed=done.share, description=f"{done.documents:,} documents, {done.tokens:,} tokens"
         )
 
 
-def _summary(out: Path, corpus: Any) -> str:
+def _summary(out: Path, corpus: "Corpus") -> str:
     manifest = corpus.manifest
+    assert manifest is not None  # prepare has just written it
     tokenizer = f"tokenizer {manifest.tokenizer['name']}" if manifest.tokenizer else "no tokenizer"
     text = f"{out}: {len(corpus):,} documents, {len(corpus.tokens):,} tokens, {tokenizer}"
     if corpus.loss_mask is not None:
@@ -70,7 +89,9 @@ def prepare(
         Argument(metavar="FILE...", help="Text, JSON Lines, CSV, Parquet, TFRecord, .lazy or Megatron; or folders."),
     ],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the corpus.")],
-    preset: Annotated[str | None, Option(metavar="NAME", help="Record this preset's special ids.")] = None,
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="Record the special ids of this preset: NAME or MODULE:NAME.")
+    ] = None,
     tokenizer: options.Tokenizer = None,
     settings: options.Settings = None,
     filter_: Annotated[
@@ -88,13 +109,13 @@ def prepare(
     from glmjax.host import corpus
     from glmjax.host.files import BadRecords
 
-    bad = BadRecords(skip_bad, keep=1)
+    bad, loaded = BadRecords(skip_bad, keep=1), glmjax.load_tokenizer(tokenizer)
     with _progress_bar() as progress:
         made = corpus.prepare(
             files,
             out,
-            tokenizer=tokenizer,
-            special_ids=_special_ids(preset, settings),
+            tokenizer=None if tokenizer is None else loaded,
+            special_ids=_special_ids(preset, settings, loaded),
             keep=_filter(filter_),
             columns=options.parse_pairs("--column", columns),
             encoding=encoding,

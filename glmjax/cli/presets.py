@@ -27,7 +27,7 @@ def import_users(option: str, name: str) -> object:
 
 
 def find_preset(preset: str) -> tuple[type[Recipe[BaseConfig]], str]:
-    """Return the recipe of NAME or MODULE:NAME, and the name without its prefix. Otherwise suggest the nearest."""
+    """Return the recipe of NAME or MODULE:NAME, and the name without its prefix. A wrong name is an error."""
     from glmjax.core import checks
     from glmjax.core.recipe import RECIPES
 
@@ -38,6 +38,8 @@ def find_preset(preset: str) -> tuple[type[Recipe[BaseConfig]], str]:
         import_users("--preset", module)
     own = [recipe for recipe in RECIPES.values() if f"{recipe.__module__}.".startswith(f"{module or 'glmjax'}.")]
     known = {recipe.prefix + name: (recipe, name) for recipe in own for name in recipe.presets}
+    if not known:
+        raise ValueError(f"--preset {module}:{preset}: the module {module} defines no Recipe that has presets")
     return known[checks.choice("preset", preset, known)]
 
 

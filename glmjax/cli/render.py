@@ -1,37 +1,36 @@
 """Lays a batch out as plain text: a line for each token, and pictures of the masks."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from operator import itemgetter
-from typing import Any
 
 import jax
 import numpy as np
 
 from glmjax.cli.terminal import table
-from glmjax.core.status import Status
+from glmjax.core.batch import AnyBatch
+from glmjax.core.mask import Mask
 from glmjax.core.text import printable
-from glmjax.study.names import Names
+from glmjax.host.tokenizers import Tokenizer
+from glmjax.study.names import TokenNames
+from glmjax.study.rows import MaskView, RowView, Side
 
 _PICTURE = 36
 """The most queries or keys that a picture shows. Each key is two characters wide, so that a square looks square."""
+_SEES = ("sees", "sees encoder")
 
 
-def _picture(title: str, mask: Any, queries: int, keys: int) -> Iterator[str]:
-    """Draw the mask of evenly spaced queries and keys, which needs no square array of the row's length."""
-    query, key = (np.linspace(0, count - 1, min(count, _PICTURE)).round().astype(int) for count in (queries, keys))
-    sample = jax.tree.map(itemgetter(query), mask)
-    start, stop = (key.searchsorted(bound).astype(np.int32) for bound in (sample.start, sample.stop))
-    seen = np.asarray(dataclasses.replace(sample, start=start, stop=stop, keys=len(key)).dense())
-    sampled = ", evenly sampled" if max(queries, keys) > _PICTURE else ""
-    yield f"{title}: # where the query (down) sees the key (across){sampled}"
-    margin = len(str(queries))
+def _picture(view: MaskView) -> Iterator[str]:
+    """Draw a mask at evenly spaced queries and keys."""
+    counts = view.queries, view.keys
+    query, key = (np.linspace(0, count - 1, min(count, _PICTURE)).round().astype(int) for count in counts)
+    sampled = ", evenly sampled" if max(counts) > _PICTURE else ""
+    yield f"{view.title}: # where the query (down) sees the key (across){sampled}"
+    margin = len(str(view.queries))
     yield " " * (margin + 1) + "".join(f"{number:<10}" for number in key[::5]).rstrip()
-    for number, line in zip(query, seen, strict=True):
+    for number, line in zip(query, view.sample(query, key), strict=True):
         yield f"{number:>{margin}} " + " ".join(np.where(line, "#", "."))
 
 
-def _ranges(mask: Any) -> list[str]:
+def _ranges(mask: Mask) -> list[str]:
     """Spell the keys that each query sees."""
     ranges = [f"{start}:{stop}" for start, stop in zip(mask.start, mask.stop, strict=True)]
     if mask.prompt is None:
@@ -40,54 +39,46 @@ def _ranges(mask: Any) -> list[str]:
     return [keys + limits[prompt] for keys, prompt in zip(ranges, mask.prompt.tolist(), strict=True)]
 
 
-def _tokens(names: Names, row: Any, side: str, most: int | None) -> Iterator[str]:
-    """List the tokens of the encoder, if `side` is "encoder_", or else of the decoder."""
-    tokens, positions, mask, length = (getattr(row, side + f) for f in ("tokens", "positions", "mask", "lengths"))
-    columns = {"i": range(length), "id": tokens, "token": [names.token(id_) for id_ in tokens[:length].tolist()]}
-    if not side:
-        columns["target"] = [names.token(id_) for id_ in row.targets[:length].tolist()]
-        columns["weight"] = [f"{weight:.3g}" for weight in row.weights[:length]]
-    columns |= dict(zip(("position", "block"), np.atleast_2d(positions), strict=False))
-    if (segments := getattr(row, f"{side}segments")).max() > 1:
-        columns["segment"] = np.asarray(segments)
-    masks = {"sees": mask} | ({"sees encoder": row.cross_mask} if not side and hasattr(row, "cross_mask") else {})
-    columns |= {title: _ranges(each) for title, each in masks.items()}
-    left = [number for number, title in enumerate(columns) if title in ("token", "target", *masks)]
+def _table(side: Side, names: TokenNames, most: int | None) -> Iterator[str]:
+    """List a side's tokens, one a line."""
+    columns: dict[str, Iterable[object]] = {"i": range(len(side.tokens)), "id": side.tokens}
+    columns["token"] = map(names.token, side.tokens)
+    if side.targets and side.weights:
+        columns |= {"target": map(names.token, side.targets), "weight": (f"{each:.3g}" for each in side.weights)}
+    columns |= dict(zip(("position", "block"), side.positions, strict=False))
+    if side.segments.max() > 1:
+        columns["segment"] = side.segments
+    columns |= {title: _ranges(view.mask) for title, view in zip(_SEES, side.masks, strict=False)}
+    left = [number for number, title in enumerate(columns) if title in ("token", "target", *_SEES)]
     header, *lines = table(list(columns), zip(*columns.values(), strict=False), left)
-    if most is not None and length > most:
-        lines[most // 2 : length - (most + 1) // 2] = [f"... {length - most} tokens left out ..."]
-    yield from (f"{side.replace('_', ' ')}text: {printable(names.text(tokens[:length].tolist()))}", "", header, *lines)
-    if padding := len(tokens) - length:
+    if left_out := side.left_out(most):
+        lines[left_out.start : left_out.stop] = [f"... {len(left_out)} tokens left out ..."]
+    yield from (header, *lines)
+    if padding := len(side.segments) - len(side.tokens):
         yield f"... and {padding} of padding"
-    yield ""
-    yield from _picture(f"{side.replace('_', ' ')}mask", mask, length, length + mask.keys - len(tokens))
 
 
-def _facts(number: int, row: Any) -> str:
-    facts = [f"{row.encoder_lengths} encoder tokens"] if hasattr(row, "encoder_tokens") else []
-    facts += [f"{row.lengths} tokens", f"{np.count_nonzero(row.weights)} scored"]
-    if len(objectives := row.config.objectives) > 1:
-        facts.insert(0, objectives[row.objective])
-    if row.status:
-        facts.append(f"status {Status(int(row.status)).name}")
-    return f"row {number}: {', '.join(facts)}"
+def _heading(number: int, view: RowView) -> str:
+    facts = (view.objective, *view.counts, view.status and f"status {view.status}")
+    return f"row {number}: {', '.join(filter(None, facts))}"
 
 
-def _details(names: Names, row: Any, most: int | None) -> Iterator[str]:
-    if hasattr(row, "encoder_tokens"):
-        yield from (*_tokens(names, row, "encoder_", most), "")
-    yield from _tokens(names, row, "", most)
-    if hasattr(row, "cross_mask"):
-        yield from ("", *_picture("cross mask", row.cross_mask, row.lengths, row.encoder_lengths))
-    for name, value in row.extras.items():
-        length = row.extras.get(f"{name.removesuffix('_tokens').removesuffix('s')}_lengths")
+def _details(view: RowView, names: TokenNames, most: int | None) -> Iterator[str]:
+    for side in view.sides:
+        yield from (f"{side.prefix}text: {printable(names.text(side.tokens))}", "", *_table(side, names, most))
+        for mask in side.masks:
+            yield from ("", *_picture(mask))
+        if side is not view.sides[-1]:
+            yield ""
+    for name, value in view.row.extras.items():
+        length = view.row.extras.get(f"{name.removesuffix('_tokens').removesuffix('s')}_lengths")
         text = " ".join(map(str, np.ravel(value))) if length is None else names.text(value[:length].tolist())
         yield f"{name}: {printable(text)}"
 
 
 def render(
-    batch: Any,
-    tokenizer: Any = None,
+    batch: AnyBatch,
+    tokenizer: Tokenizer | None = None,
     *,
     rows: Iterable[int] = (0,),
     origins: Sequence[Sequence[object]] | None = None,
@@ -99,16 +90,22 @@ def render(
         tokenizer: Without one, text is shown as ids.
         origins: `loader.origins(step)`. Every row of the batch is then listed first, with where it came from.
         tokens: Of a longer row, list only so many tokens, half from each end.
+
+    >>> import glmjax
+    >>> batch = glmjax.collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 9, 12, 13]]))
+    >>> print(*render(batch).splitlines()[:2], sep="\\n")
+    row 0: 3 tokens, 3 scored
+    text: 11 [eod] 12
     """
     batch, rows = jax.device_get(batch), list(rows)
-    names, lines = Names(batch.config, tokenizer), []
+    names, lines = TokenNames(batch.config, tokenizer), []
     for number in rows:
         if not 0 <= number < len(batch):
             raise IndexError(f"there is no row {number}: the batch has the rows 0:{len(batch)}")
     for number, places in enumerate(origins or ()):
-        lines.append(_facts(number, jax.tree.map(itemgetter(number), batch)))
+        lines.append(_heading(number, RowView(batch, number)))
         lines += [f"  from {printable(str(place))}" for place in places]
     for number in rows:
-        row = jax.tree.map(itemgetter(number), batch)
-        lines += ["", _facts(number, row), *(_details(names, row, tokens) if row.lengths else ())]
+        view = RowView(batch, number)
+        lines += ["", _heading(number, view), *(_details(view, names, tokens) if view.row.lengths else ())]
     return "\n".join(lines).lstrip("\n")

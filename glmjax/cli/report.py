@@ -1,15 +1,17 @@
 """The text of `glmjax check`."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
 from glmjax.cli.terminal import table
+from glmjax.core.config import BaseConfig
 from glmjax.core.facts import Lengths
 from glmjax.core.status import Status
 from glmjax.core.text import printable
 from glmjax.host.corpus import Corpus
+from glmjax.host.examples import Examples
+from glmjax.host.loader import Loader
 from glmjax.study import Survey
 
 _PERCENTILES = (50, 90, 95, 99)
@@ -40,7 +42,7 @@ def _histogram(name: str, lengths: Lengths) -> Iterator[str]:
     yield from ("", *table(("tokens", name, ""), bars, left=(2,)))
 
 
-def source(path: str, data: Any, parts: Mapping[str, Lengths], clean: bool) -> Iterator[str]:
+def source(path: str, data: Corpus | Examples, parts: Mapping[str, Lengths], clean: bool) -> Iterator[str]:
     """Describe a source's size and lengths, and suggest limits."""
     size = f"documents, {len(data.tokens):,} tokens" if isinstance(data, Corpus) else "examples"
     yield f"{printable(path)}: {len(data):,} {size}{', no bad record' * clean}"
@@ -71,7 +73,7 @@ def _spread(by_seed: np.ndarray, form: str) -> str:
     return format(values.mean(), form) + f" ({values.min():{form}}-{values.max():{form}})" * (len(by_seed) > 1)
 
 
-def _objectives(found: Survey, config: Any) -> Iterator[str]:
+def _objectives(found: Survey, config: BaseConfig) -> Iterator[str]:
     shares, rows = config.shares, []
     for name, each in found.objectives.items():
         share = f"{shares[name]:.1%}" if name in shares else "-"
@@ -81,7 +83,7 @@ def _objectives(found: Survey, config: Any) -> Iterator[str]:
     yield from table(("objective", "set", "rows", "loss", "mask ratio", "span length"), rows, left=range(6))
 
 
-def batches(found: Survey, loader: Any, vary: str, complete: bool) -> Iterator[str]:
+def batches(found: Survey, loader: Loader, vary: str, complete: bool) -> Iterator[str]:
     """Describe the rows that were built. `complete` says that they hold each example once."""
     seeds = f"{found.seeds[0]}" + f" to {found.seeds[-1]}" * (len(found.seeds) > 1)
     steps = f"steps {found.steps.start}:{found.steps.stop} of {loader.batch_size} rows, {vary} {seeds}"

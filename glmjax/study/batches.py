@@ -2,36 +2,23 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import jax
 import numpy as np
 
 from glmjax.core import checks
+from glmjax.core.batch import AnyBatch
 from glmjax.core.collate import collate
+from glmjax.core.config import BaseConfig
+from glmjax.core.rows import BaseRows
 from glmjax.host.loader import Loader
+from glmjax.host.runs import check_steps as check_steps
+from glmjax.host.runs import global_loader
+
+whole = global_loader
 
 
-def whole(loader: Loader) -> Loader:
-    """Return the loader of the same run that gives each step's global batch."""
-    if not isinstance(loader, Loader):
-        raise TypeError(f"loader must be a glmjax.Loader, got {loader!r:.80}")
-    if loader.local_size == loader.batch_size:
-        return loader
-    return loader.replace(rank=0, world_size=1, accumulation=1)
-
-
-def check_steps(loader: Loader, steps: range) -> None:
-    """Refuse steps that the run does not have, before any is built."""
-    if not isinstance(steps, range):
-        raise TypeError(f"steps must be a range such as range(100), got {steps!r:.80}")
-    if not steps or steps.start < 0 or steps.step < 0:
-        raise ValueError(f"steps must count up from 0 or more, got {steps}")
-    if steps[-1] >= len(loader):
-        raise ValueError(f"there is no step {steps[-1]}: the run has the steps 0:{len(loader)}")
-
-
-def replay(loader: Loader, steps: Iterable[int]) -> Iterator[tuple[int, Any]]:
+def replay(loader: Loader, steps: Iterable[int]) -> Iterator[tuple[int, AnyBatch]]:
     """Yield each step with its batch, in NumPy arrays."""
     for step in steps:
         yield step, jax.device_get(collate(loader.config_at(step), *loader[step]))
@@ -46,20 +33,26 @@ def reseeded(loader: Loader, seeds: Iterable[int], vary: str) -> list[Loader]:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _collate_each(config: Any, rows: Any, keys: jax.Array) -> Any:
+def _collate_each(config: BaseConfig, rows: BaseRows, keys: jax.Array) -> AnyBatch:
     return jax.vmap(functools.partial(collate, config))(rows, keys)
 
 
-def stacked(loaders: Sequence[Loader], step: int) -> Any:
+def collate_stacked(loaders: Sequence[Loader], step: int) -> AnyBatch:
     """Build a step of several loaders in one call."""
     rows, keys = jax.tree.map(lambda *leaves: np.stack(leaves), *(loader[step] for loader in loaders))
     return _collate_each(loaders[0].config_at(step), rows, keys)
 
 
-def across_seeds(loader: Loader, seeds: Iterable[int], step: int = 0, *, vary: str = "seed") -> Any:
+def across_seeds(loader: Loader, seeds: Iterable[int], step: int = 0, *, vary: str = "seed") -> AnyBatch:
     """Build one step's global batch under each seed in a single `vmap`. Every array gains a leading axis of seeds.
 
     Args:
         vary: The loader's argument that takes the seeds. "blank_seed" keeps the rows and changes the blanks.
+
+    >>> import glmjax
+    >>> corpus = glmjax.Corpus.from_lists([range(10, 50), range(50, 90)])
+    >>> loader = Loader(corpus, glmjax.causal.Config(eod_id=9, seq_length=4), batch_size=2)
+    >>> across_seeds(loader, seeds=range(3)).tokens.shape
+    (3, 2, 4)
     """
-    return stacked(reseeded(whole(loader), seeds, vary), step)
+    return collate_stacked(reseeded(global_loader(loader), seeds, vary), step)

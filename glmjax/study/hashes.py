@@ -3,7 +3,6 @@
 import hashlib
 import zlib
 from collections.abc import Mapping
-from typing import Any
 
 import jax
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from glmjax.core.batch import BaseBatch
 
 
-def fields(batch: Any) -> dict[str, np.ndarray]:
+def fields(batch: BaseBatch) -> dict[str, np.ndarray]:
     """Return a batch's arrays under names such as "tokens" and "mask.stop", as little-endian bytes in C order."""
     named = {}
     for path, leaf in jax.tree.leaves_with_path(jax.device_get(batch)):
@@ -35,8 +34,13 @@ def layout(array: np.ndarray) -> str:
     return f"{array.dtype.name}{list(array.shape)}"
 
 
-def fingerprint(batch: Any) -> str:
-    """Return 16 hexadecimal digits that stand for every array of a batch, or of several batches stacked."""
+def fingerprint(batch: BaseBatch) -> str:
+    """Return 16 hexadecimal digits that stand for every array of a batch, or of several batches stacked.
+
+    >>> import glmjax
+    >>> fingerprint(glmjax.collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 12, 13]])))
+    'e8bca26bcfc4c74d'
+    """
     if not isinstance(batch, BaseBatch):
         raise TypeError(f"batch must be the result of collate, got {batch!r:.80}")
     return hash_fields(fields(batch))

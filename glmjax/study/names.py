@@ -1,4 +1,4 @@
-"""Names a batch's ids for a reader, in a notebook or a terminal."""
+"""TokenNames a batch's ids for a reader, in a notebook or a terminal."""
 
 import itertools
 from collections.abc import Iterable
@@ -8,10 +8,12 @@ from glmjax.core.recipe import recipe_of
 from glmjax.host.tokenizers import Tokenizer
 
 
-class Names:
+class TokenNames:
     """Turns ids into what a reader should see. The results are not escaped."""
 
     def __init__(self, config: BaseConfig, tokenizer: Tokenizer | None) -> None:
+        if tokenizer is not None and not hasattr(tokenizer, "piece"):
+            raise TypeError(f"tokenizer must come from glmjax.load_tokenizer, got {tokenizer!r:.80}")
         self.tokenizer, self.recipe = tokenizer, recipe_of(config)
         self.markers = self.recipe.markers()
 

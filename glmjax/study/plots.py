@@ -1,17 +1,26 @@
 """Draws lengths and surveys with matplotlib, without pyplot's windows and global state."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from glmjax.core import checks
+from glmjax.core.facts import Lengths
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from glmjax.study.surveys import Survey
 
 _COLUMNS = 2
 
 
-def _lengths(axes: Any, name: str, lengths: Any) -> None:
+def _lengths(axes: Axes, name: str, lengths: Lengths) -> None:
     top = max(int(lengths.values.max()), 1)
     wide = top > 20 * max(lengths.percentile(50), 1)
     edges = np.geomspace(1, top + 1, 61) if wide else np.arange(0, top + 2 + top // 60, top // 60 + 1)
@@ -22,7 +31,7 @@ def _lengths(axes: Any, name: str, lengths: Any) -> None:
         axes.legend()
 
 
-def _mix(axes: Any, survey: Any) -> None:
+def _mix(axes: Axes, survey: Survey) -> None:
     places = np.arange(len(survey.objectives))
     for shift, label, shares, shade in ((-0.2, "rows", survey.mix, 0.9), (0.2, "loss", survey.loss_shares, 0.45)):
         by_seed = 100 * np.array(list(shares.values()))
@@ -35,10 +44,9 @@ def _mix(axes: Any, survey: Any) -> None:
     axes.invert_yaxis()
 
 
-def _by_seed(axes: Any, survey: Any, field: str, edges: np.ndarray) -> None:
+def _by_seed(axes: Axes, histograms: Mapping[str, np.ndarray], edges: np.ndarray) -> None:
     """Draw each objective's histogram over all seeds, inside the band that the single seeds span."""
-    for number, (name, objective) in enumerate(survey.objectives.items()):
-        counts = getattr(objective, field)
+    for number, (name, counts) in enumerate(histograms.items()):
         below = np.pad(counts.cumsum(1), ((0, 0), (1, 0)))
         binned = np.diff(below[:, edges.clip(0, counts.shape[1])])[counts.any(1)]
         if len(binned):
@@ -48,20 +56,21 @@ def _by_seed(axes: Any, survey: Any, field: str, edges: np.ndarray) -> None:
     axes.legend(fontsize="small")
 
 
-def _mask_ratios(axes: Any, survey: Any) -> None:
-    _by_seed(axes, survey, "mask_ratios", np.arange(0, 103, 2))
+def _mask_ratios(axes: Axes, survey: Survey) -> None:
+    _by_seed(axes, {name: totals.mask_ratios for name, totals in survey.objectives.items()}, np.arange(0, 103, 2))
     axes.set(title="Mask ratio (bands span the seeds)", xlabel="text blanked, % of a row", ylabel="rows, %")
 
 
-def _span_lengths(axes: Any, survey: Any) -> None:
-    top = max(objective.span_lengths.shape[1] for objective in survey.objectives.values())
+def _span_lengths(axes: Axes, survey: Survey) -> None:
+    histograms = {name: totals.span_lengths for name, totals in survey.objectives.items()}
+    top = max(counts.shape[1] for counts in histograms.values())
     # Bins of equal width on a log axis would be narrower than one token at the left.
-    _by_seed(axes, survey, "span_lengths", np.unique(np.geomspace(1, top, 30).round().astype(int)))
+    _by_seed(axes, histograms, np.unique(np.geomspace(1, top, 30).round().astype(int)))
     axes.set(title="Span lengths (bands span the seeds)", xlabel="tokens", ylabel="spans, %", xscale="log")
     axes.xaxis.set_major_formatter("{x:g}")
 
 
-def figure(lengths: Mapping[str, Any] | None = None, survey: Any = None) -> Any:
+def figure(lengths: Mapping[str, Lengths] | None = None, survey: Survey | None = None) -> Figure:
     """Return a figure with a panel for each of `lengths`, and three for a survey of blanks."""
     panels = [functools.partial(_lengths, name=name, lengths=each) for name, each in (lengths or {}).items()]
     if survey is not None and any(objective.spans.any() for objective in survey.objectives.values()):
@@ -70,7 +79,7 @@ def figure(lengths: Mapping[str, Any] | None = None, survey: Any = None) -> Any:
         raise ValueError("there is nothing to plot: these rows have one length and no blanks")
     columns = _COLUMNS if len(panels) > 3 else len(panels)
     rows = -(-len(panels) // columns)
-    drawn = checks.extra("matplotlib.figure").Figure((5 * columns, 3.6 * rows), layout="constrained")
+    result = checks.extra("matplotlib.figure").Figure((5 * columns, 3.6 * rows), layout="constrained")
     for number, panel in enumerate(panels, 1):
-        panel(drawn.add_subplot(rows, columns, number))
-    return drawn
+        panel(result.add_subplot(rows, columns, number))
+    return result

@@ -127,6 +127,21 @@ def test_bad_input_gives_one_line(run, pairs, line, message):
     assert not result.out
 
 
+@pytest.mark.parametrize(
+    ("command", "tuned"), [("export", "cpu True"), ("show", "None True"), ("prepare", "None False")]
+)
+def test_the_command_tunes_a_process_that_it_owns(command, tuned):
+    code = (
+        "import os\nfrom glmjax.cli import main, process\n"
+        "os.environ.pop('JAX_PLATFORMS', None)\n"
+        "calls = []\nprocess.keep_freed_memory = lambda: calls.append(1)\n"
+        "try: main()\n"
+        "except SystemExit: print(os.environ.get('JAX_PLATFORMS'), bool(calls))"
+    )
+    done = subprocess.run([sys.executable, "-c", code, command, "--help"], check=True, capture_output=True, text=True)
+    assert done.stdout.splitlines()[-1] == tuned
+
+
 def test_bad_usage_exits_with_2(run):
     assert "--preset" in run("show pairs.jsonl", status=2).err
 
