@@ -1,7 +1,6 @@
 """The options of left-to-right rows that hold several documents, as PanGu and Megatron train on."""
 
 import dataclasses
-from typing import Any
 
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, BaseConfig
@@ -22,6 +21,11 @@ class Config(BaseConfig):
         mask_pad_tokens: Whether to leave out the loss where the token is `pad_id`.
         mask_pad_labels: Whether to leave it out where the target is `pad_id`, unless that is `eod_id`.
         loss_per: With "example", the weights of each row or packed example sum to 1.
+
+    >>> import glmjax
+    >>> rows = glmjax.Rows.from_lists([[11, 9, 21, 22, 23]])
+    >>> glmjax.collate(Config(eod_id=9), rows).positions.tolist()
+    [[0, 1, 0, 1]]
     """
 
     eod_id: int
@@ -42,7 +46,7 @@ class Config(BaseConfig):
         self._check(checks.choice, "loss_per", choices=("token", "example"))
 
 
-PRESETS: dict[str, dict[str, Any]] = {
+PRESETS: dict[str, dict[str, object]] = {
     "pangu": {"eod_id": 9, "pad_id": 6},
     "pangu_multilingual": {"eod_id": 128298, "pad_id": 128297},
     "megatron": {"reset_position_ids": False, "reset_attention_mask": False, "mask_pad_tokens": False},
@@ -51,7 +55,7 @@ _VOCABULARY_SIZES = {"pangu": range(40000, 40001), "pangu_multilingual": range(1
 
 
 def preset(
-    name: str, *, corpus: HasVocabulary | None = None, tokenizer: HasVocabulary | None = None, **options: Any
+    name: str, *, corpus: HasVocabulary | None = None, tokenizer: HasVocabulary | None = None, **options: object
 ) -> Config:
     """Return a published configuration, with any option overridden.
 
@@ -59,6 +63,9 @@ def preset(
         name: One of `PRESETS`. "megatron" has no vocabulary of its own, so it needs `eod_id` or a tokenizer.
         corpus, tokenizer: If its vocabulary is not the preset's, it supplies ids that no text can clash with.
         options: Fields of `Config`.
+
+    >>> preset("pangu", seq_length=512)
+    Config(eod_id=9, pad_id=6, seq_length=512)
     """
     settings = dict(PRESETS[checks.choice("causal preset", name, PRESETS)])
     vocabulary = Vocabulary.of(corpus, tokenizer)

@@ -31,7 +31,6 @@ class StoredRows(Examples):
 
     @property
     def digest(self) -> str:
-        """A hash of the content."""
         return hashlib.sha256(f"{self.column} {self.table.digest}".encode()).hexdigest()
 
     def __len__(self) -> int:
@@ -45,7 +44,6 @@ class StoredRows(Examples):
         return ids
 
     def take(self, numbers: np.ndarray) -> Rows:
-        """Return these rows for `collate`. Number -1 gives a filler row."""
         numbers = np.asarray(numbers)
         real, tokens = numbers >= 0, np.zeros((len(numbers), self.width), np.int32)
         if real.any():
@@ -58,5 +56,4 @@ class StoredRows(Examples):
             self._ids(numbers)
 
     def origin(self, number: int) -> str:
-        """Name a row's file and its number there."""
         return self.table.place(number).origin

@@ -32,7 +32,7 @@ class CausalRecipe(Recipe[Config]):
         return builder.build(self.config, row)
 
     def load_mindrecord(self, path: Paths, data_start_index: int, **reading: Unpack[ReadOptions]) -> Examples:
-        return StoredRows(open_table(path, data_start_index, nested=False), reading.get("columns"))
+        return StoredRows(open_table(path, data_start_index, reading, nested=False), reading.get("columns"))
 
     def reader(self, documents: Documents) -> Reader:
         return documents.joined(self.config.seq_length + 1, self.config.eod_id, overlap=1)

@@ -1,4 +1,4 @@
-"""The options of ChatGLM fine-tuning, and the arithmetic of its cuts."""
+"""The options of ChatGLM fine-tuning, and how long examples are cut."""
 
 import dataclasses
 from typing import NamedTuple
@@ -12,7 +12,7 @@ MARKERS = 2
 """Every example has gMASK and sop."""
 
 
-class Kept(NamedTuple):
+class PairLengths(NamedTuple):
     """What is left of each pair after the cuts, in tokens. `end` is 1 where an end token follows."""
 
     prompt: AnyArray
@@ -38,6 +38,11 @@ class Config(BaseConfig):
         end_cut_answers: Whether an answer that was cut still gets the end token.
         keep_cue: Whether a cut version 2 text prompt keeps the template's closing cue.
         loss_per: With "example", each example's weights sum to 1; with "token" they are 0 or 1.
+
+    >>> config = Config(version=2, pad_id=0, gmask_id=7, sop_id=8, eos_id=9, max_source_length=4, max_target_length=3)
+    >>> import glmjax
+    >>> glmjax.collate(config, glmjax.Pairs.from_lists([[11, 12]], [[21]])).tokens.tolist()
+    [[7, 8, 11, 12, 21, 9, 0, 0]]
     """
 
     version: int
@@ -99,13 +104,13 @@ class Config(BaseConfig):
             "lengths": self.conversation_width - MARKERS + 1,  # the last target lies past the row
         }
 
-    def kept(self, prompt_lengths: AnyArray, answer_lengths: AnyArray) -> Kept:
+    def kept(self, prompt_lengths: AnyArray, answer_lengths: AnyArray) -> PairLengths:
         """Cut pairs to the limits. The planner calls this on NumPy arrays and the recipe on JAX's."""
         prompt = prompt_lengths.clip(0, self.limits["prompt_lengths"])
         answer = answer_lengths.clip(0, self.limits["answer_lengths"])
         if self.phase == "eval":
-            return Kept(prompt, answer * 0, answer * 0)
-        return Kept(prompt, answer, ((answer >= answer_lengths) | self.end_cut_answers).astype(answer.dtype))
+            return PairLengths(prompt, answer * 0, answer * 0)
+        return PairLengths(prompt, answer, ((answer >= answer_lengths) | self.end_cut_answers).astype(answer.dtype))
 
     def conversation_lengths(self, lengths: AnyArray) -> AnyArray:
         """Return how many tokens conversations of `lengths` take in a row."""

@@ -3,27 +3,29 @@
 They can then be packed, checked and exported to any trainer. A row that would come out otherwise is refused.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator
+from typing import Unpack
 
 import numpy as np
 
 from glmjax.chatglm.config import MARKERS, Config
-from glmjax.chatglm.conversations import Conversations
+from glmjax.chatglm.conversations import Conversation, Conversations
 from glmjax.core.pairs import Pairs
-from glmjax.host.files import BadRecords, MindRecord, skipping
+from glmjax.host.files import MindRecord, Paths, ReadOptions, Record, skipping
+from glmjax.host.loading import load_examples
 from glmjax.host.ragged import Ragged
+from glmjax.host.stored import open_table
 
 IGNORED = -100
 _BLOCK_BYTES = 2**22
 _WRONG_CONFIG = "was it made with another version, phase or ids than the config's?"
 
 
-def _unpadded(config: Config, ids: np.ndarray) -> np.ndarray:
+def _without_padding(config: Config, ids: np.ndarray) -> np.ndarray:
     return ids[: np.flatnonzero(ids != config.pad_id).max(initial=-1) + 1]
 
 
-def _unmarked(config: Config, ids: np.ndarray) -> np.ndarray:
+def _without_markers(config: Config, ids: np.ndarray) -> np.ndarray:
     """Return a prompt or a reference without gMASK and sop."""
     text, markers = (ids[:-MARKERS], ids[-MARKERS:]) if config.version == 1 else (ids[MARKERS:], ids[:MARKERS])
     if markers.tolist() != [config.gmask_id, config.sop_id]:
@@ -38,7 +40,7 @@ def _check_labels(ids: np.ndarray, labels: np.ndarray, scored: np.ndarray) -> No
 
 def _pair(config: Config, ids: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if config.phase == "eval":
-        prompt, answer = (_unmarked(config, _unpadded(config, side)) for side in (ids, labels))
+        prompt, answer = (_without_markers(config, _without_padding(config, side)) for side in (ids, labels))
     else:
         # Some writers fill the labels of the prompt with padding too; it is never meant to be learnt.
         scored = labels != IGNORED
@@ -49,27 +51,28 @@ def _pair(config: Config, ids: np.ndarray, labels: np.ndarray) -> tuple[np.ndarr
         if config.ignore_pad_token_for_loss and scored[places[-1] + 1 :].any():
             raise ValueError("its padding has labels; set ignore_pad_token_for_loss=False")
         context = places[0] + 1
-        prompt, answer = _unmarked(config, ids[:context]), ids[context : places[-1] + 1]
+        prompt, answer = _without_markers(config, ids[:context]), ids[context : places[-1] + 1]
     for side, option, text in (("prompt", "max_source_length", prompt), ("answer", "max_target_length", answer)):
         if (over := len(text) - config.limits[f"{side}_lengths"]) > 0:
             raise ValueError(f"its {side} would be cut; raise {option} to {getattr(config, option) + over} or more")
     return prompt, answer
 
 
-def _conversation(config: Config, ids: np.ndarray, labels: np.ndarray) -> list[tuple[Any, Any]]:
+def _conversation(config: Config, ids: np.ndarray, labels: np.ndarray) -> Conversation:
     _check_labels(ids, labels, scored := labels != IGNORED)
     if len(ids) != config.conversation_width:
         raise ValueError(f"it has {len(ids)} ids; set seq_length={len(ids)}")
-    ids = _unpadded(config, ids)
+    ids = _without_padding(config, ids)
     if len(ids) == len(labels) and (ids[-1] != config.eos_id or scored[-1]):  # a cut row: one more id lies past its end
         ids, scored = np.append(ids, labels[-1] if scored[-1] else config.pad_id), np.append(scored, False)
     elif ids[-1:].tolist() == [config.eos_id]:
         ids = ids[:-1]
     else:
         raise ValueError(f"it does not end in {config.eos_id}; {_WRONG_CONFIG}")
-    text, scored = _unmarked(config, ids), scored[MARKERS : len(ids)]
+    text, scored = _without_markers(config, ids), scored[MARKERS : len(ids)]
     starts = np.flatnonzero(np.diff(scored)) + 1
-    return [(part, flags.any()) for part, flags in zip(np.split(text, starts), np.split(scored, starts), strict=True)]
+    messages = zip(np.split(text, starts), np.split(scored, starts), strict=True)
+    return [(message, bool(flags.any())) for message, flags in messages]
 
 
 def _check_layout(row: dict[str, np.ndarray], gmask: int) -> None:
@@ -84,35 +87,43 @@ def _check_layout(row: dict[str, np.ndarray], gmask: int) -> None:
             raise ValueError("its attention_mask is not that of ChatGLM version 1")
 
 
+def _records(table: MindRecord, sizes: dict[str, int], block_rows: int) -> Iterator[Record]:
+    """Yield each row as flat arrays by column, reading a block at a time."""
+    for numbers in table.blocks(block_rows):
+        arrays = table.read(numbers, sizes)
+        for place, number in enumerate(numbers.tolist()):
+            yield table.place(number)._replace(value={name: array[place].ravel() for name, array in arrays.items()})
+
+
 def finished_examples(
-    table: MindRecord, config: Config, columns: Mapping[str, str] | None, skip_bad: bool | BadRecords
-) -> Ragged:
-    """Read every row of `table` into memory."""
-    names, first = table.id_columns(["input_ids", "labels"], columns), table[0]
+    path: Paths, config: Config, data_start_index: int = 0, **reading: Unpack[ReadOptions]
+) -> Ragged[Pairs] | Ragged[Conversations]:
+    """Read every row into memory. The first row decides whether they are pairs or conversations."""
+    table = open_table(path, data_start_index, reading, nested=True)
+    names, first = table.id_columns(["input_ids", "labels"], reading.get("columns")), table[0]
     training = config.phase == "train"
-    talks = training and np.isin(first[names["input_ids"]].ravel()[MARKERS : MARKERS + 1], config.role_ids).any()
+    has_roles = np.isin(first[names["input_ids"]].ravel()[MARKERS : MARKERS + 1], config.role_ids).any()
     layout = [name for name in ("position_ids", "attention_mask") if name in first and training and config.version == 1]
-    sizes = {name: first[name].size for name in [*names.values(), *layout]}
-    parts: list[Any] = []
-    origins: list[str] = []
-    with skipping(skip_bad) as bad:
-        for numbers in table.blocks(_BLOCK_BYTES * len(table) // table.nbytes):
-            arrays = table.read(numbers, sizes)
-            examples: list[Any] = []
-            for place, number in enumerate(numbers.tolist()):
-                row, record = {name: array[place].ravel() for name, array in arrays.items()}, table.place(number)
-                with bad.at(record):
-                    if (ids := row[names["input_ids"]]).min(initial=0) < 0:
-                        raise ValueError(f"it holds the negative id {ids.min()}")
-                    example: Any = (_conversation if talks else _pair)(config, ids, row[names["labels"]])
-                    if layout:
-                        _check_layout(row, len(example[0]))
-                    examples.append(example)
-                    origins.append(record.origin)
-            if examples and talks:
-                parts.append(Conversations.joined(examples))
-            elif examples:
-                parts.append(Pairs.joined([pair[0] for pair in examples], [pair[1] for pair in examples]))
-        if not parts:
-            raise ValueError(f"no row of {table.files[0].path} fits the config: {bad}")
-    return Ragged.join(parts, config.limits, origins)
+    block_rows = max(_BLOCK_BYTES * len(table) // table.nbytes, 1)
+    records = _records(table, {name: first[name].size for name in [*names.values(), *layout]}, block_rows)
+
+    def ids_and_labels(record: Record) -> tuple[np.ndarray, np.ndarray]:
+        if (ids := record.value[names["input_ids"]]).min(initial=0) < 0:
+            raise ValueError(f"it holds the negative id {ids.min()}")
+        return ids, record.value[names["labels"]]
+
+    def conversation(record: Record) -> Conversation:
+        return _conversation(config, *ids_and_labels(record))
+
+    def pair(record: Record) -> tuple[np.ndarray, np.ndarray]:
+        prompt, answer = _pair(config, *ids_and_labels(record))
+        _check_layout(record.value, len(prompt))
+        return prompt, answer
+
+    def join_pairs(pairs: list[tuple[np.ndarray, np.ndarray]]) -> Pairs:
+        return Pairs.joined([prompt for prompt, _ in pairs], [answer for _, answer in pairs])
+
+    with skipping(reading.get("skip_bad", False)) as bad:
+        if training and has_roles:
+            return load_examples(path, records, conversation, Conversations.joined, bad, config.limits, block_rows)
+        return load_examples(path, records, pair, join_pairs, bad, config.limits, block_rows)

@@ -25,11 +25,15 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def preset(name: str, *, tokenizer: HasVocabulary | None = None, **options: Any) -> Config:
+def preset(name: str, *, tokenizer: HasVocabulary | None = None, **options: object) -> Config:
     """Return the config of "v1", "v2", "v3" or "v4" (GLM-4), with any field of `Config` overridden.
 
     Args:
         tokenizer: The one that will encode the text. That of another version is refused.
+
+    >>> config = preset("v2", max_source_length=128)
+    >>> config.gmask_id, config.width
+    (64790, 256)
     """
     config = Config(**PRESETS[checks.choice("ChatGLM preset", name, PRESETS)])
     offset = checks.integer("id_offset", options.get("id_offset", 0))

@@ -20,7 +20,6 @@ from glmjax.core.rows import BaseRows
 from glmjax.host.examples import Examples
 from glmjax.host.files import Paths, ReadOptions
 from glmjax.host.ragged import Ragged
-from glmjax.host.stored import open_table
 from glmjax.host.tokenizers import Tokenizer
 
 
@@ -40,8 +39,7 @@ class ChatGlmRecipe(Recipe[Config]):
         return source.load(path, self.config, tokenizer, **reading)
 
     def load_mindrecord(self, path: Paths, data_start_index: int, **reading: Unpack[ReadOptions]) -> Examples:
-        table = open_table(path, data_start_index, nested=True)
-        return finished_examples(table, self.config, reading.get("columns"), reading.get("skip_bad", False))
+        return finished_examples(path, self.config, data_start_index, **reading)
 
     def markers(self) -> dict[int, str]:
         return super().markers() | dict(zip(self.config.role_ids, ROLES, strict=False))

@@ -3,7 +3,9 @@
 import re
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from numpy.typing import ArrayLike
 
 from glmjax.chatglm.config import ROLES, Config
 from glmjax.chatglm.conversations import Conversations
@@ -11,6 +13,7 @@ from glmjax.chatglm.presets import V1_SIZE, check_version
 from glmjax.core import checks
 from glmjax.core.pairs import Pairs
 from glmjax.core.rows import as_array
+from glmjax.host.loading import TokenizerOrPath
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
 
 _WHITE_SPACE = re.compile("\n|\t| {2,80}")
@@ -18,15 +21,20 @@ _SPELLED = {"\n": "<n>", "\t": "<|tab|>"} | {" " * count: f"<|blank_{count}|>" f
 _UNSPELLED = {spelled: text for text, spelled in _SPELLED.items()}
 
 
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple)
+def _is_turn(turn: object) -> bool:
+    return isinstance(turn, list | tuple) and [*map(type, turn)] == [str, str]
 
 
 def prompt_text(config: Config, query: str, history: Sequence[Sequence[str]] = ()) -> str:
-    """Put a query, and the (query, answer) turns before it, into the version's template."""
+    """Put a query, and the (query, answer) turns before it, into the version's template.
+
+    >>> from glmjax import chatglm
+    >>> prompt_text(chatglm.preset("v1"), "Why?", [("Hi", "Hello")])
+    '[Round 0]\\n问：Hi\\n答：Hello\\n[Round 1]\\n问：Why?\\n答：'
+    """
     if not isinstance(query, str):
         raise TypeError(f"a prompt must be a string, got {reprlib.repr(query)}")
-    if not _is_list(history) or not all(_is_list(turn) and [*map(type, turn)] == [str, str] for turn in history):
+    if not isinstance(history, list | tuple) or not all(map(_is_turn, history)):
         raise ValueError(f"history must be a list of [query, answer] texts, got {reprlib.repr(history)}")
     if config.version > 2 and history:
         raise ValueError(f"version {config.version} has no template for history; give the turns as messages")
@@ -46,7 +54,7 @@ class Message(NamedTuple):
     learn: bool
 
     @classmethod
-    def parse(cls, message: Any) -> "Message":
+    def parse(cls, message: object) -> "Message":
         """Read `{"role": ..., "content": ...}`, with the optional "metadata" and "loss"."""
         if not isinstance(message, Mapping):
             raise ValueError(f"a message must be an object with role and content, got {reprlib.repr(message)}")
@@ -65,9 +73,9 @@ class Message(NamedTuple):
         return cls(ROLES.index(role), header, fields["content"], loss and role == "assistant")
 
 
-def parse_messages(messages: Any) -> list[Message]:
+def parse_messages(messages: object) -> list[Message]:
     """Check one conversation."""
-    if not _is_list(messages) or not messages:
+    if not isinstance(messages, list | tuple) or not messages:
         raise ValueError(f"a conversation must be a list of messages, got {reprlib.repr(messages)}")
     return [Message.parse(message) for message in messages]
 
@@ -75,9 +83,8 @@ def parse_messages(messages: Any) -> list[Message]:
 class Codec:
     """A tokenizer as one version of ChatGLM uses it."""
 
-    def __init__(self, config: Config, tokenizer: Any) -> None:
-        if not isinstance(config, Config):
-            raise TypeError(f"config must come from chatglm.preset, got {config!r:.80}")
+    def __init__(self, config: Config, tokenizer: TokenizerOrPath) -> None:
+        checks.made_by("config", config, Config, "chatglm.preset")
         self.config = config
         self.tokenizer: Tokenizer = load_tokenizer(tokenizer)
         check_version(config, self.tokenizer.vocabulary, self.tokenizer.name)
@@ -100,7 +107,7 @@ class Codec:
         return text
 
     def cue_length(self) -> int:
-        """Count the ids that close every templated prompt: those in which two different prompts end alike."""
+        """Count the ids of the cue `答：` that closes each prompt, by seeing how far two prompts end alike."""
         if self.config.version != 2 or not self.config.keep_cue:
             return 0
         one, other = self.ids([prompt_text(self.config, query) for query in "12"])
@@ -119,7 +126,7 @@ class Codec:
         ]
 
 
-def _texts(name: str, texts: Any) -> list[str]:
+def _texts(name: str, texts: Iterable[str]) -> list[str]:
     if isinstance(texts, str) or not isinstance(texts, Iterable):
         raise TypeError(f"{name} must be a list of strings, got {reprlib.repr(texts)}")
     texts = list(texts)
@@ -131,12 +138,18 @@ def _texts(name: str, texts: Any) -> list[str]:
 
 def encode(
     config: Config,
-    tokenizer: Any,
+    tokenizer: TokenizerOrPath,
     prompts: Iterable[str],
     answers: Iterable[str] | None = None,
     histories: Sequence[Sequence[Sequence[str]]] | None = None,
 ) -> Pairs:
-    """Turn texts into `Pairs`, each prompt in the version's template after its history."""
+    """Turn texts into `Pairs`, each prompt in the version's template after its history.
+
+    >>> from glmjax import chatglm
+    >>> pairs = encode(chatglm.preset("v3"), None, ["Why?"], ["So."])
+    >>> pairs.prompt_lengths.tolist(), pairs.answer_lengths.tolist()
+    ([4], [3])
+    """
     codec, queries = Codec(config, tokenizer), _texts("prompts", prompts)
     histories = [()] * len(queries) if histories is None else histories
     if len(histories) != len(queries):
@@ -148,14 +161,29 @@ def encode(
     return Pairs.from_lists(prompt_ids, answer_ids, cue_length=codec.cue_length())
 
 
-def encode_conversations(config: Config, tokenizer: Any, conversations: Iterable[Any]) -> Conversations:
-    """Turn lists of `{"role": ..., "content": ...}` into `Conversations`, for versions 3 and 4."""
+def encode_conversations(
+    config: Config, tokenizer: TokenizerOrPath, conversations: Iterable[Sequence[Mapping[str, object]]]
+) -> Conversations:
+    """Turn lists of `{"role": ..., "content": ...}` into `Conversations`, for versions 3 and 4.
+
+    >>> from glmjax import chatglm
+    >>> messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes"}]
+    >>> rows = encode_conversations(chatglm.preset("v3"), None, [messages])
+    >>> rows.replies[0, : rows.lengths[0]].astype(int).tolist()
+    [0, 0, 0, 0, 1, 1, 1, 1, 1]
+    """
     return Conversations.from_lists(Codec(config, tokenizer).turns([parse_messages(each) for each in conversations]))
 
 
-def decode(config: Config, tokenizer: Any, ids: Any) -> str:
-    """Return the text of one row of ids, without markers and padding."""
-    ids = as_array(ids)
-    if ids.ndim != 1:
-        raise ValueError(f"ids must be one row, got shape {ids.shape}")
-    return Codec(config, tokenizer).text(ids.tolist())
+def decode(config: Config, tokenizer: TokenizerOrPath, ids: ArrayLike) -> str:
+    """Return the text of one row of ids, without markers and padding.
+
+    >>> from glmjax import chatglm, collate
+    >>> config = chatglm.preset("v3")
+    >>> decode(config, None, collate(config, encode(config, None, ["Why?"], ["So."])).tokens[0])
+    'Why?So.'
+    """
+    row = as_array(ids)
+    if row.ndim != 1:
+        raise ValueError(f"ids must be one row, got shape {row.shape}")
+    return Codec(config, tokenizer).text(row.tolist())

@@ -1,17 +1,17 @@
-"""The options of GLM's cloze rows for multi-task training, and the arithmetic of their cuts."""
+"""The options of GLM's cloze rows for multi-task training, and how long examples are cut."""
 
 import dataclasses
 import functools
-from typing import Any
 
 import numpy as np
 
 from glmjax import glm
 from glmjax.cloze.tasks import TASKS
 from glmjax.core import checks
-from glmjax.core.config import MAX_LENGTH, BaseConfig
-from glmjax.core.vocabulary import HasVocabulary
-from glmjax.glm.ids import PUBLISHED, SpecialIds
+from glmjax.core.config import MAX_LENGTH, BaseConfig, with_data_split
+from glmjax.core.draws import AnyArray
+from glmjax.core.vocabulary import HasVocabulary, Vocabulary
+from glmjax.glm.ids import PUBLISHED, SpecialIds, check_special_ids
 from glmjax.host.templates.template import BLANK, FIRST, FIXED, SECOND
 
 MAX_PARTS = 10
@@ -30,6 +30,9 @@ class Config(BaseConfig):
         width: The batch's width, by default `seq_length`.
         multi_token: Whether eop follows a label's word even if each word is one token.
         blank_position: The answer's position, for models with sentinels. By default, the blank's index.
+
+    >>> Config(task="sst2", data_split="dev").phase
+    'eval'
     """
 
     task: str | None = None
@@ -42,17 +45,14 @@ class Config(BaseConfig):
     blank_position: int | None = None
 
     def __post_init__(self) -> None:
-        if self.task is not None:
-            self._check(checks.choice, "task", choices=TASKS)
+        self._check(checks.choice, *self._given("task"), choices=TASKS)
         self._check(checks.choice, "data_split", choices=("train", "dev"))
         if not isinstance(self.special_ids, SpecialIds):
             self._check(checks.choice, "special_ids", choices=PUBLISHED)
         self._check(checks.integer, "seq_length", low=MARKERS + 2, high=MAX_LENGTH)
         self._check(checks.flag, "multi_token", "block_position_encoding")
-        if self.width is not None:
-            self._check(checks.integer, "width", low=self.seq_length, high=MAX_LENGTH)
-        if self.blank_position is not None:
-            self._check(checks.integer, "blank_position")
+        self._check(checks.integer, *self._given("width"), low=self.seq_length, high=MAX_LENGTH)
+        self._check(checks.integer, *self._given("blank_position"))
 
     @functools.cached_property
     def ids(self) -> SpecialIds:
@@ -68,37 +68,46 @@ class Config(BaseConfig):
         """Whether a loader shuffles without end ("train") or makes one pass in order ("eval")."""
         return "train" if self.data_split == "train" else "eval"
 
-    def room(self, parts: Any, roles: Any, answer: Any) -> Any:
+    def text_budget(self, parts: AnyArray, roles: AnyArray, answer: AnyArray) -> AnyArray:
         """Return how many tokens are left for the parts that may be cut, beside an answer of `answer` targets."""
         fixed = (parts * (roles == FIXED) + (roles == BLANK)).sum(-1, dtype=np.int32)
         return self.seq_length - MARKERS - fixed - answer
 
+    room = text_budget
 
-def shortened(parts: Any, roles: Any, room: Any) -> Any:
-    """Cut the two sides to `room` tokens together, on NumPy or JAX arrays.
+
+def shortened(parts: AnyArray, roles: AnyArray, budget: AnyArray) -> AnyArray:
+    """Cut the two sides to `budget` tokens together, on NumPy or JAX arrays.
 
     The result is that of taking tokens one by one off the longer side, and off the second at a tie.
     """
     sides = [parts * (roles == role) for role in (FIRST, SECOND)]
     first, second = (side.sum(-1, dtype=np.int32) for side in sides)
-    room = room.clip(0)
-    first = first.clip(0, ((room + 1) // 2).clip(room - second))
+    budget = budget.clip(0)
+    first = first.clip(0, ((budget + 1) // 2).clip(budget - second))
     kept = parts * (roles == FIXED)
-    for side, share in zip(sides, (first, room - first), strict=True):
+    for side, share in zip(sides, (first, budget - first), strict=True):
         kept = kept + (share[..., None] - side.cumsum(-1, dtype=np.int32) + side).clip(0, side)
     return kept
 
 
 def preset(
-    name: str | None = None, *, like: glm.Config | None = None, tokenizer: HasVocabulary | None = None, **options: Any
+    name: str | None = None,
+    *,
+    like: glm.Config | None = None,
+    tokenizer: HasVocabulary | None = None,
+    **options: object,
 ) -> Config:
     """Return the config of a task in `TASKS`, or of no task in particular, with any field of `Config` overridden.
 
     Args:
         like: A GLM config whose ids, positions and width to take, so that one compiled model reads both.
-        tokenizer: Without `like`, supplies the special ids.
+        tokenizer: Supplies the special ids. Beside `like`, it must be a tokenizer that those of `like` suit.
+
+    >>> preset("mnli", like=glm.preset("base"))
+    Config(task='mnli', special_ids='bert', width=640)
     """
-    settings: dict[str, Any] = {"task": name}
+    settings: dict[str, object] = {"task": name}
     if like is not None:
         if not isinstance(like, glm.Config) or like.masked_lm or like.encoder_decoder:
             raise ValueError(f"like must be a GLM config without masked_lm and encoder_decoder, got {like!r:.80}")
@@ -109,5 +118,7 @@ def preset(
         }
     elif tokenizer is not None:
         settings["special_ids"] = glm.preset("base", tokenizer=tokenizer).special_ids
-    options = {"data_split" if option == "split" else option: value for option, value in options.items()}
-    return Config(**settings).replace(**options)
+    config = Config.from_options(**settings | with_data_split(options))
+    if like is not None and (vocabulary := Vocabulary.of(None, tokenizer)):
+        check_special_ids(config.special_ids, vocabulary, repr(tokenizer), "give the GLM preset this tokenizer too")
+    return config

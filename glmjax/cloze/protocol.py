@@ -2,10 +2,8 @@
 
 from typing import Unpack
 
-import numpy as np
-
 from glmjax.cloze import builder, source
-from glmjax.cloze.config import MARKERS, Config, preset
+from glmjax.cloze.config import Config, preset
 from glmjax.cloze.tasks import TASKS
 from glmjax.core.batch import Batch
 from glmjax.core.draws import Stream
@@ -16,8 +14,6 @@ from glmjax.glm.ids import marker_names
 from glmjax.host.examples import Examples
 from glmjax.host.files import Paths, ReadOptions
 from glmjax.host.tokenizers import Tokenizer
-
-_CHUNK = 2**16
 
 
 class ClozeRecipe(Recipe[Config]):
@@ -40,11 +36,7 @@ class ClozeRecipe(Recipe[Config]):
 
     def lengths(self, examples: Examples) -> dict[str, Lengths]:
         assert isinstance(examples, source.ClozeExamples)
-        chunks = np.array_split(np.arange(len(examples)), len(examples) // _CHUNK + 1)
-        whole = [sizes.sum(1) + closed for sizes, closed, _ in map(examples.measure, chunks)]
-        return {
-            "rows": Lengths(np.concatenate(whole) + MARKERS + 1, self.config.seq_length, "seq_length")
-        }  # 1: the blank
+        return {"rows": Lengths(examples.row_lengths()[0], self.config.seq_length, "seq_length")}
 
     def loader_settings(self) -> LoaderSettings:
         return LoaderSettings(evaluation=self.config.phase != "train")

@@ -1,77 +1,99 @@
 """From the cloze tasks' files to tokenized examples."""
 
 import array
+import dataclasses
 import functools
-import hashlib
+import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
-from glmjax.cloze.config import MAX_PARTS, Config, shortened
+from glmjax.cloze.config import MARKERS, MAX_PARTS, Config, shortened
 from glmjax.cloze.tasks import TASKS, Pattern, Task
 from glmjax.core import checks
 from glmjax.core.flat import pad
 from glmjax.core.parts import Parts
 from glmjax.glm.ids import check_special_ids
-from glmjax.host.examples import Examples, run_starts
-from glmjax.host.files import BadRecords, Record, skipping
+from glmjax.host.examples import Examples, hash_arrays, run_starts
+from glmjax.host.files import BadRecords, Paths, ReadOptions, Record, skipping
 from glmjax.host.loader import Mixture
-from glmjax.host.templates.filling import Encoded, Filled, Pool, examples_of, fill, records_of
-from glmjax.host.templates.template import BLANK, Pick, fields_of
+from glmjax.host.loading import TokenizerOrPath, files_of_split, no_example, parse_records
+from glmjax.host.templates.filling import DistinctParts, FilledParts, TokenizedParts, examples_of, fill, records_of
+from glmjax.host.templates.template import BLANK, Pick, Template, fields_of
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
 
 TEMPERATURE = 0.8
 _CHUNK = 2**16
 
 
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class ClozeExamples(Examples):
     """A task's rows: row r is example `r // patterns` in pattern `r % patterns`.
 
     Rows are tables of part numbers, so a text is stored once however many patterns and questions use it.
+
+    Attributes:
+        table: [rows, MAX_PARTS + 1], the number in `encoded` of each of a row's parts, and last of its answer.
+        roles: [rows, MAX_PARTS], the role of each part.
+        closed: [patterns], whether eop follows the answer.
+        records: The record of each example, without its value.
     """
 
-    def __init__(
-        self, config: Config, encoded: Encoded, table: np.ndarray, roles: np.ndarray, closed: np.ndarray, origins: Any
-    ) -> None:
-        self._config, self._encoded, self._origins = config, encoded, origins
-        self._table, self._roles, self._closed = table, roles, closed  # the table's last column is the answer
+    config: Config
+    encoded: TokenizedParts
+    table: np.ndarray
+    roles: np.ndarray
+    closed: np.ndarray
+    records: list[Record]
 
     @functools.cached_property
     def digest(self) -> str:
-        """A hash of the content."""
-        content = hashlib.sha256(b"cloze")
-        for values in (self._encoded.tokens, self._encoded.lengths, self._table, self._roles, self._closed):
-            content.update(f"{values.shape}".encode() + values.tobytes())
-        return content.hexdigest()
+        arrays = self.encoded.tokens, self.encoded.lengths, self.table, self.roles, self.closed
+        return hash_arrays("cloze", ((f"{values.shape}", values) for values in arrays))
 
     @functools.cached_property
     def record_starts(self) -> np.ndarray:
-        """Where the rows of each record begin, and the end."""
-        return run_starts(self._origins) * len(self._closed)
+        return run_starts(self.records) * len(self.closed)
 
     def __len__(self) -> int:
-        return len(self._table)
+        return len(self.table)
 
-    def measure(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return these rows' lengths, whether eop closes them, and their room for text that may be cut."""
-        lengths, closed = self._encoded.lengths[self._table[numbers]], self._closed[numbers % len(self._closed)]
-        return lengths, closed, self._config.room(lengths[:, :-1], self._roles[numbers], lengths[:, -1] + closed)
+    def _sizes(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the lengths of these rows' parts and answers, whether eop closes them, and their text budget."""
+        lengths, closed = self.encoded.lengths[self.table[numbers]], self.closed[numbers % len(self.closed)]
+        return lengths, closed, self.config.text_budget(lengths[:, :-1], self.roles[numbers], lengths[:, -1] + closed)
+
+    def row_lengths(self) -> np.ndarray:
+        """Return [2, rows]: how many tokens each row has before any cut, and how many of them cannot be cut."""
+        chunks = map(self._sizes, np.array_split(np.arange(len(self)), len(self) // _CHUNK + 1))
+        markers, most = MARKERS + 1, self.config.seq_length  # the blank is one token too
+        both = [(lengths.sum(1) + closed + markers, most - budget) for lengths, closed, budget in chunks]
+        return np.concatenate(both, axis=1)
+
+    def without_overlong(self, bad: BadRecords) -> "ClozeExamples":
+        """Return the examples that fit a row in every pattern once they are cut. The others go to `bad`."""
+        needed, most = self.row_lengths()[1].reshape(len(self.records), -1).max(1), self.config.seq_length
+        for example in np.flatnonzero(needed > most).tolist():
+            cause = f"the answer and the parts that cannot be cut take {needed[example]} tokens"
+            bad.add(self.records[example].error(f"{cause}, more than seq_length={most}; raise it"))
+        fits = needed <= most
+        records, rows = list(itertools.compress(self.records, fits)), fits.repeat(len(self.closed))
+        return dataclasses.replace(self, table=self.table[rows], roles=self.roles[rows], records=records)
 
     def take(self, numbers: np.ndarray) -> Parts:
-        """Return these rows for `collate`. Number -1 gives a filler row."""
-        numbers, width = np.asarray(numbers), self._config.seq_length
-        table, roles, (lengths, closed, room) = self._table[numbers], self._roles[numbers], self.measure(numbers)
+        numbers, width = np.asarray(numbers), self.config.seq_length
+        table, roles, (lengths, closed, budget) = self.table[numbers], self.roles[numbers], self._sizes(numbers)
         # What the recipe would cut is left out, but for one token, so that it reports the cut.
-        parts = shortened(lengths[:, :-1], roles, room + 1)
+        parts = shortened(lengths[:, :-1], roles, budget + 1)
         text_lengths, answer_lengths = parts.sum(1, dtype=np.int32), lengths[:, -1]
         return Parts(
-            text=pad(self._encoded.joined(table[:, :-1], parts), text_lengths, width),
+            text=pad(self.encoded.joined(table[:, :-1], parts), text_lengths, width),
             text_lengths=text_lengths,
             parts=parts,
-            answers=pad(self._encoded.joined(table[:, -1]), answer_lengths, width),
+            answers=pad(self.encoded.joined(table[:, -1]), answer_lengths, width),
             answer_lengths=answer_lengths,
             index=np.arange(len(numbers), dtype=np.int32),
             roles=roles.astype(np.int32),
@@ -80,12 +102,11 @@ class ClozeExamples(Examples):
         )
 
     def origin(self, number: int) -> str:
-        """Say where a row came from."""
-        example, pattern = divmod(number, len(self._closed))
-        return f"{self._origins[example].origin}, pattern {pattern}"
+        example, pattern = divmod(number, len(self.closed))
+        return f"{self.records[example].origin}, pattern {pattern}"
 
 
-def _row(pattern: Pattern, example: Record) -> Filled:
+def _row(pattern: Pattern, example: Record) -> FilledParts:
     """Return a pattern's parts, filled up with empty ones, and then its answer."""
     parts, answer = fill(pattern.parts, example), fill(pattern.answer, example)
     if len(parts) > MAX_PARTS or len(answer) != 1 or sum(role == BLANK for _, role in parts) != 1:
@@ -93,75 +114,79 @@ def _row(pattern: Pattern, example: Record) -> Filled:
     return parts + [("", 0)] * (MAX_PARTS - len(parts)) + answer
 
 
-def _is_one_token(answer: Any, tokenizer: Tokenizer) -> bool:
+def _is_one_token(answer: Template, tokenizer: Tokenizer) -> bool:
     """Say whether an answer is a verbalizer each of whose words is one token."""
     if not isinstance(answer, Pick) or len(set(fields_of(answer))) > 1:
         return False
-    words = list(answer.options.values())
-    return all(isinstance(word, str) for word in words) and all(len(ids) == 1 for ids in tokenizer.encode(words))
+    words = [word for word in answer.options.values() if isinstance(word, str)]
+    return len(words) == len(answer.options) and all(len(ids) == 1 for ids in tokenizer.encode(words))
 
 
-def _files(path: Any, task: Task, split: str) -> Any:
-    """In a task's own folder, which holds every split, choose the wanted one."""
-    if not isinstance(path, str | os.PathLike):
-        return path
-    folder = Path(path).expanduser()
-    return folder / task.files[split] if any((folder / name).exists() for name in task.files.values()) else path
+def _splits(task: Task, folder: Path) -> dict[str, Path]:
+    """Return the file of each split, if `folder` is the task's own folder as published."""
+    files = {split: folder / name for split, name in task.files.items()}
+    return files if any(file.exists() for file in files.values()) else {}
 
 
 def load(
-    path: Any, config: Config, tokenizer: Any = None, *, skip_bad: bool | BadRecords = False, **reading: Any
+    path: Paths, config: Config, tokenizer: TokenizerOrPath = None, **reading: Unpack[ReadOptions]
 ) -> ClozeExamples:
     """Read and tokenize the config's task in all its patterns, for `Loader` or `Mixture`.
 
     Args:
         path: A file, a list of files, or the task's folder as published, in which the config's split is read.
         tokenizer: A tokenizer or its path. None takes the built-in one, for trials.
-        skip_bad: By default a bad record is an error. True skips and counts them; so does a `BadRecords`.
-        reading: `columns`, `encoding` and the other options of the file reader.
+        reading: The options of `read_records`, such as `columns`. A bad record is an error, unless `skip_bad` is set.
+
+    >>> from glmjax import cloze
+    >>> _ = Path("train.tsv").write_text("sentence\\tlabel\\nA fine film.\\t1\\n")
+    >>> examples = load("train.tsv", cloze.preset("sst2"))
+    >>> len(examples), examples.origin(1)
+    (2, 'train.tsv, line 2, pattern 1')
     """
-    if not isinstance(config, Config) or config.task is None:
-        raise TypeError(f"config must come from cloze.preset and name a task, got {config!r:.80}")
+    checks.made_by("config", config, Config, "cloze.preset")
+    if config.task is None:
+        raise TypeError(f"config must name a task, as cloze.preset('mnli') does, got {config!r:.80}")
     tokenizer, task = load_tokenizer(tokenizer), TASKS[config.task]
     remedy = "pass this tokenizer to cloze.preset too, or to the GLM preset that it is like"
     check_special_ids(config.special_ids, tokenizer.vocabulary, tokenizer.name, remedy)
-    pool, roles, origins = Pool(), array.array("b"), []
-    with skipping(skip_bad) as bad:
-        files = _files(path, task, config.data_split)
-        for record in records_of(files, task, fields_of(task.patterns), (), skip_bad=bad, **reading):
-            rows = []
-            with bad.at(record):
-                rows = [_row(pattern, each) for each in examples_of(task, record) for pattern in task.patterns]
+    files = files_of_split(path, config.data_split, functools.partial(_splits, task))
+
+    def rows_of(record: Record) -> list[FilledParts]:
+        return [_row(pattern, example) for example in examples_of(task, record) for pattern in task.patterns]
+
+    distinct, roles, places = DistinctParts(), array.array("b"), []
+    with skipping(reading.get("skip_bad", False)) as bad:
+        reading["skip_bad"] = bad
+        records = records_of(files, task, fields_of(task.patterns), (), **reading)
+        for record, rows in parse_records(records, rows_of, bad):
             for row in rows:
-                pool.add(row)
+                distinct.add(row)
                 roles.extend([role for _, role in row[:-1]])
-            origins += [record._replace(value=None)] * (len(rows) // len(task.patterns))
-        if origins:
-            tables = np.asarray(pool.numbers).reshape(-1, MAX_PARTS + 1), np.asarray(roles).reshape(-1, MAX_PARTS)
+            places += [record._replace(value=None)] * (len(rows) // len(task.patterns))
+        if places:
+            tables = np.asarray(distinct.numbers).reshape(-1, MAX_PARTS + 1), np.asarray(roles).reshape(-1, MAX_PARTS)
             closed = [config.multi_token or not _is_one_token(answer, tokenizer) for _, answer in task.patterns]
-            encoded = pool.encode(tokenizer, {})
-            fits = _fitting(ClozeExamples(config, encoded, *tables, np.array(closed), origins), origins, config, bad)
-            origins = [origin for origin, fit in zip(origins, fits, strict=True) if fit]
-    if not origins:
-        raise ValueError(f"{path} holds no example" + (f": {bad}" if bad.count else ""))
-    kept = fits.repeat(len(closed))
-    return ClozeExamples(config, encoded, tables[0][kept], tables[1][kept], np.array(closed), origins)
-
-
-def _fitting(examples: ClozeExamples, origins: Sequence[Record], config: Config, bad: BadRecords) -> np.ndarray:
-    """Say which examples fit a row in every pattern once they are cut. The others are bad records."""
-    chunks = np.array_split(np.arange(len(examples)), len(examples) // _CHUNK + 1)
-    room = np.concatenate([examples.measure(numbers)[2] for numbers in chunks]).reshape(len(origins), -1).min(1)
-    for example in np.flatnonzero(room < 0).tolist():
-        cause = f"the answer and the parts that cannot be cut take {config.seq_length - room[example]} tokens"
-        bad.add(origins[example].error(f"{cause}, more than seq_length={config.seq_length}; raise it"))
-    return room >= 0
+            examples = ClozeExamples(config, distinct.encode(tokenizer, {}), *tables, np.array(closed), places)
+            if len(examples := examples.without_overlong(bad)):
+                return examples
+        raise no_example(path, bad)
 
 
 def load_tasks(
-    folder: str | os.PathLike[str], tasks: Iterable[str], config: Config, tokenizer: Any = None, **options: Any
+    folder: str | os.PathLike[str],
+    tasks: Iterable[str],
+    config: Config,
+    tokenizer: TokenizerOrPath = None,
+    **options: Unpack[ReadOptions],
 ) -> Mixture:
-    """Load tasks from the original's data directory, mixed by its rule. `options` are those of `load`."""
+    """Load tasks from the original's data directory, mixed by its rule. `options` are those of `load`.
+
+    >>> Path("SST-2").mkdir()
+    >>> _ = Path("SST-2/train.tsv").write_text("sentence\\tlabel\\nA fine film.\\t1\\n")
+    >>> load_tasks(".", ["sst2"], Config()).names
+    ('sst2',)
+    """
     if isinstance(tasks, str):
         raise TypeError(f"tasks must be a list of names, such as ['mnli', 'squad'], got {tasks!r}")
     names, tokenizer = [checks.choice("task", name.lower(), TASKS) for name in tasks], load_tokenizer(tokenizer)

@@ -4,38 +4,52 @@ Released multi-task checkpoints depend on each space here, and on where one part
 """
 
 import dataclasses
+import functools
 import reprlib
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from glmjax.host.templates import template
-from glmjax.host.templates.template import Pick, Role, Source, Template, fields_of, listed
+from glmjax.host.templates.template import BaseTask, Example, Pick, Role, Template, fields_of, listed
 
 BLANK = Role(template.BLANK, "")
 """Where the answer belongs."""
 
 
 def cut(part: Template, side: int = 1) -> Role:
-    """Mark a part that may be cut. Of the sides 1 and 2, the one with more such text loses its end first."""
+    """Mark a part that may be cut. Of the sides 1 and 2, the one with more such text loses its end first.
+
+    >>> list(fields_of((cut("{premise}"), "?", BLANK, ",", cut(" {hypothesis}", side=2))))
+    ['premise', 'hypothesis']
+    """
     if side not in (1, 2):
         raise ValueError(f"side must be 1 or 2, got {side!r}")
     return Role(template.FIRST if side == 1 else template.SECOND, part)
 
 
 class Pattern(NamedTuple):
-    """A template with one `BLANK`, and the answer that fills it: a `Pick` of each label's word, or any one part."""
+    """A template with one `BLANK`, and the answer that fills it: a `Pick` of each label's word, or any one part.
+
+    >>> pattern = Pattern(("{text}", " It was", BLANK, "."), Pick("label", {0: " bad", 1: " good"}))
+    >>> list(fields_of(pattern))
+    ['text', 'label']
+    """
 
     parts: Template
     answer: Template
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Task(Source):
+class Task(BaseTask):
     """A cloze task. Each example is shown in every pattern.
 
     Attributes:
         folder: The task's folder in the original's data directory.
         files: Each split's file or folder in it.
+
+    >>> task = Task(patterns=(Pattern((cut("{text}"), " Topic:", BLANK), " {topic}"),), folder="News")
+    >>> task.files
+    {'train': 'train.tsv', 'dev': 'dev.tsv'}
     """
 
     patterns: tuple[Pattern, ...]
@@ -48,7 +62,9 @@ class Task(Source):
         list(fields_of(self.patterns))
 
 
-def _each(forms: list[Template], field: str, *verbalizers: Mapping[Any, str]) -> tuple[Pattern, ...]:
+def _patterns(
+    forms: list[Template], field: str, *verbalizers: Mapping[int, str] | Mapping[str, str]
+) -> tuple[Pattern, ...]:
     """Return every form with every verbalizer. The words follow a space."""
     answers = [Pick(field, {label: f" {word}" for label, word in words.items()}) for words in verbalizers]
     return tuple(Pattern(form, answer) for answer in answers for form in forms)
@@ -60,18 +76,18 @@ def _numbered(words: str, first: int = 1) -> dict[int, str]:
 
 def _reviews(folder: str, words: str) -> Task:
     text = cut("{text:no_escapes,straight}")
-    forms = [
+    forms: list[Template] = [
         ("It was", BLANK, ".", text),
         (text, ". All in all, it was", BLANK, "."),
         ("Just", BLANK, "!", text),
         (text, " In summary, the restaurant is", BLANK, "."),
     ]
-    return Task(patterns=_each(forms, "label", _numbered(words)), names=("label", "text"), folder=folder, **_CSV)
+    return _csv_task(patterns=_patterns(forms, "label", _numbered(words)), names=("label", "text"), folder=folder)
 
 
 def _topics(head: str, body: str, kind: str, words: str) -> tuple[Pattern, ...]:
     both = cut(head), cut(body)
-    forms = [
+    forms: list[Template] = [
         (BLANK, ":", both),
         (BLANK, f" {kind}:", both),
         (both[0], "(", BLANK, ")", both[1]),
@@ -79,17 +95,17 @@ def _topics(head: str, body: str, kind: str, words: str) -> tuple[Pattern, ...]:
         ("[ Category:", BLANK, "]", both),
         (BLANK, "-", both),
     ]
-    return _each(forms, "label", _numbered(words))
+    return _patterns(forms, "label", _numbered(words))
 
 
-def _squad(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _squad(record: Example) -> Iterator[Example]:
     for paragraph in listed(record, "paragraphs", dict):
         for question in listed(paragraph, "qas", dict):
             answers = listed(question, "answers", dict) or [{"text": "N/A"}]
             yield question | {"context": paragraph.get("context"), "answer": answers[0].get("text")}
 
 
-def _race(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _race(record: Example) -> Iterator[Example]:
     lists = listed(record, "questions", str), listed(record, "options", list), listed(record, "answers", str)
     if len(set(map(len, lists))) > 1:
         raise ValueError(f"questions, options and answers must be equally many, got {list(map(len, lists))}")
@@ -107,7 +123,7 @@ def _race_pattern(lead: Template, plain: Template) -> Pattern:
     return Pattern((cut("{article:tidy}"), Pick("gap", forms)), " {answer}")
 
 
-_CSV: dict[str, Any] = {"files": {"train": "train.csv", "dev": "test.csv"}, "quoted": True}
+_csv_task = functools.partial(Task, files={"train": "train.csv", "dev": "test.csv"}, quoted=True)
 _NO_YES = _numbered("No Yes", 0)
 _SENTENCE = cut("{sentence:straight}")
 _PREMISE, _HYPOTHESIS = cut("{sentence1:straight,no_final_punctuation}"), cut("{sentence2:straight}", 2)
@@ -117,7 +133,7 @@ _FIRST, _SECOND = cut("{#1 String:straight}"), "{#2 String:straight,lower_first"
 
 TASKS: dict[str, Task] = {
     "mnli": Task(
-        patterns=_each(
+        patterns=_patterns(
             [('"', _PREMISE, '" ?', BLANK, ', "', _HYPOTHESIS, '"'), (_PREMISE, "?", BLANK, ",", _HYPOTHESIS)],
             "gold_label",
             {"contradiction": "Wrong", "entailment": "Right", "neutral": "Maybe"},
@@ -128,13 +144,13 @@ TASKS: dict[str, Task] = {
         files={"train": "train.tsv", "dev": "dev_matched.tsv"},
     ),
     "cola": Task(
-        patterns=_each([('"', _SENTENCE, '"', " This is", BLANK, ".")], "label", _numbered("incorrect correct", 0)),
+        patterns=_patterns([('"', _SENTENCE, '"', " This is", BLANK, ".")], "label", _numbered("incorrect correct", 0)),
         names=("source", "label", "mark", "sentence"),
         quoted=False,
         folder="CoLA",
     ),
     "mrpc": Task(
-        patterns=_each(
+        patterns=_patterns(
             [
                 (_FIRST, BLANK, ", ", cut(_SECOND + "}", 2)),
                 (_FIRST, " Does it mean that", cut(_SECOND + ",no_final_punctuation}", 2), "?", BLANK),
@@ -146,7 +162,7 @@ TASKS: dict[str, Task] = {
         folder="MRPC",
     ),
     "qnli": Task(
-        patterns=_each(
+        patterns=_patterns(
             [
                 (_SENTENCE, " Question:", _ASKED, "? Do you know the answer?", BLANK, "."),
                 (_SENTENCE, f"{_BASED} do you know the answer", _ASKED, "?", BLANK, "."),
@@ -162,30 +178,29 @@ TASKS: dict[str, Task] = {
         folder="QNLI",
     ),
     "qqp": Task(
-        patterns=_each(
+        patterns=_patterns(
             [(_ONE, " Do you mean ", _OTHER, BLANK, "."), (_ONE, BLANK, ", ", _OTHER)], "is_duplicate", _NO_YES
         ),
         quoted=False,
         folder="QQP",
     ),
     "sst2": Task(
-        patterns=_each(
+        patterns=_patterns(
             [(_SENTENCE, " It was", BLANK, ".")], "label", _numbered("terrible great", 0), _numbered("bad good", 0)
         ),
         quoted=False,
         folder="SST-2",
     ),
-    "agnews": Task(
+    "agnews": _csv_task(
         patterns=_topics(
             "{title:no_backslash,straight}", "{text:no_backslash,straight}", "News", "World Sports Business Tech"
         ),
         names=("label", "title", "text"),
         folder="Agnews",
-        **_CSV,
     ),
     "yelp-polarity": _reviews("yelp_review_polarity_csv", "bad good"),
     "yelp-full": _reviews("yelp_review_full_csv", "terrible bad okay good great"),
-    "yahoo": Task(
+    "yahoo": _csv_task(
         patterns=_topics(
             "{title:no_escapes,straight} {question:no_escapes,straight}",
             "{answer:no_escapes,straight}",
@@ -194,7 +209,6 @@ TASKS: dict[str, Task] = {
         ),
         names=("label", "title", "question", "answer"),
         folder="Yahoo",
-        **_CSV,
     ),
     "squad": Task(
         patterns=(Pattern((cut("{context}"), " {question}", BLANK, "."), " {answer}"),),

@@ -25,14 +25,14 @@ def exclusive_sum(lengths: np.ndarray) -> np.ndarray:
 def boundaries(lengths: Ids) -> np.ndarray:
     """Return where each row starts, and then where the last one ends: [2, 3, 1] gives [0, 2, 5, 6]."""
     bounds = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, dtype=np.int64, out=bounds[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=bounds[1:])
     return bounds
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Return `arange(start, start + length)` for each start and length, end to end."""
-    bounds = boundaries(lengths)
-    return np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(lengths)
+    ends = lengths.cumsum(dtype=np.int64)
+    return np.arange(ends[-1] if len(ends) else 0) + (starts - ends + lengths).repeat(lengths)
 
 
 def flatten(name: str, lists: Iterable[Ids], low: int = 0) -> tuple[np.ndarray, np.ndarray]:

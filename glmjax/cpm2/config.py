@@ -1,23 +1,26 @@
-"""The options of CPM-2 fine-tuning and prompt tuning, and the arithmetic of its prompts and cuts."""
+"""The options of CPM-2 fine-tuning and prompt tuning, where its soft prompts go, and how long examples are cut."""
 
 import dataclasses
 import functools
 import itertools
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, BaseConfig
-from glmjax.cpm2.tasks import TASKS, Layout, Task
+from glmjax.core.draws import AnyArray
+from glmjax.core.pairs import Pairs
+from glmjax.core.parts import Parts
+from glmjax.cpm2.tasks import TASKS, Task, TaskLayout
 
 SPLITS = ("train", "dev", "valid", "test")
 PROMPTS_PER_CHOICE = 3
 
 
-def _checked_shares(name: str, values: Any) -> tuple[float, ...]:
+def _checked_shares(name: str, values: object) -> tuple[float, ...]:
     """Return shares that sum to 1."""
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise TypeError(f"{name} must be a list of shares, such as [0.5, 0.5, 0], got {values!r}")
@@ -27,14 +30,14 @@ def _checked_shares(name: str, values: Any) -> tuple[float, ...]:
     return shares
 
 
-class Kept(NamedTuple):
+class ExampleLengths(NamedTuple):
     """How many ids each example has: soft prompts, text and answer after the cuts, and the decoder's input."""
 
-    prompts: Any
-    text: Any
-    answer: Any
-    decoder: Any
-    cut: Any
+    prompts: AnyArray
+    text: AnyArray
+    answer: AnyArray
+    decoder: AnyArray
+    cut: AnyArray
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -53,8 +56,13 @@ class Config(BaseConfig):
         mask_prompt2token, mask_token2prompt: Hide text from prompts, and prompts from text, in the encoder.
         max_enc_len, max_dec_len: Fixed widths, to which text is cut. By default, those of the data.
         enc_limit, text_limit: The most encoder ids, with and without soft prompts.
-        separator_id: `；`, which parts two segments whose slot has no share.
+        separator_id: The id of `；`, which stands between two segments if `ratio_list` puts no soft prompts there.
         loss_per: With "example", each example's weights sum to 1; with "token" they are 0 or 1.
+
+    >>> import glmjax
+    >>> config = Config(task="lcqmc", sentinel_ids=(7, 8), separator_id=9, prompt_len=4)
+    >>> glmjax.collate(config, Parts.from_lists([[[11, 12], [21]]], [[31]])).encoder_tokens.tolist()
+    [[-1, -2, 11, 12, -3, -4, 21]]
     """
 
     task: str
@@ -107,12 +115,12 @@ class Config(BaseConfig):
         return TASKS[self.task].splits.get(self.data_split, TASKS[self.task])
 
     @functools.cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> TaskLayout:
         """The shape of the task's examples."""
         return self.definition.layout
 
     @functools.cached_property
-    def _values(self) -> tuple[Any, ...]:
+    def _values(self) -> tuple[object, ...]:
         # A task that is defined anew under its old name must not reuse the old one's compiled collator.
         return *super()._values, self.layout
 
@@ -187,24 +195,25 @@ class Config(BaseConfig):
         pairs = self.layout.kind == "pairs"
         return {"text_lengths": text, "prompt_lengths": text, "answer_lengths": text if pairs else answer}
 
-    def choice_count(self, parts: Any) -> Any:
+    def choice_count(self, parts: AnyArray) -> AnyArray:
         """Count each example's choices that get soft prompts of their own."""
         count = (parts[..., self.choice_parts] > 0).sum(-1, dtype=np.int32)
         return count.clip(0, (self.prompt_len or 0) // PROMPTS_PER_CHOICE)
 
-    def kept(self, parts: Any, answer_lengths: Any) -> Kept:
-        """Measure examples. The host calls this on NumPy arrays and the recipe on JAX's."""
+    def kept(self, parts: AnyArray, answer_lengths: AnyArray) -> ExampleLengths:
+        """Cut examples to the limits. The host calls this on NumPy arrays and the recipe on JAX's."""
         repeated = (PROMPTS_PER_CHOICE * self.choice_count(parts) - self.cut_points[1]).clip(0)
         prompts = (self.prompt_len or 0) + repeated
         whole = parts.clip(0).sum(-1, dtype=np.int32) + sum(self.separators)
         text = whole.clip(0, (self._enc_limit - prompts).clip(0, self.most_text))
         answer = answer_lengths.clip(0, self.limits["answer_lengths"])
         cut = (text < whole) | ((answer < answer_lengths) & (self.scores or self.layout.kind == "pairs"))
-        return Kept(prompts, text, answer, answer * self.scores + (2 - self.scores + self.post), cut)
+        return ExampleLengths(prompts, text, answer, answer * self.scores + (2 - self.scores + self.post), cut)
 
-    def example_lengths(self, rows: Any) -> tuple[Any, Any]:
+    def example_lengths(self, rows: Parts | Pairs) -> tuple[AnyArray, AnyArray]:
         """Return how many ids each example takes in the encoder and in the decoder."""
-        kept = self.kept(rows.parts if hasattr(rows, "parts") else rows.prompt_lengths[..., None], rows.answer_lengths)
+        parts = rows.parts if isinstance(rows, Parts) else rows.prompt_lengths[..., None]
+        kept = self.kept(parts, rows.answer_lengths)
         longer = kept.text.clip(kept.answer) if self.layout.kind == "pairs" else kept.text
         return kept.prompts + longer, kept.decoder
 

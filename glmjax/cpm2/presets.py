@@ -4,30 +4,31 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from glmjax.core import checks
+from glmjax.core.config import with_data_split
 from glmjax.cpm2.config import Config
 from glmjax.cpm2.tasks import TASKS
+from glmjax.host.tokenizers import Tokenizer
 
 SPECIAL = ("<s>", "<pad>", "<s_0>", "<s_1>")
-VOCABS: dict[str, dict[str, Any]] = {
+VOCABS: dict[str, dict[str, object]] = {
     "cn": {"sentinel_ids": (26050, 26051), "separator_id": 18},
     "cn_en": {"sentinel_ids": (51783, 51784), "separator_id": 19},
 }
+PromptConfig = str | os.PathLike[str] | Mapping[str, object] | None
 
 
-def ids_of(tokenizer: Any) -> dict[str, Any]:
+def ids_of(tokenizer: Tokenizer) -> dict[str, object]:
     """Return a tokenizer's special ids. Those that it lacks are appended to its vocabulary."""
-    if not hasattr(tokenizer, "pieces"):
-        raise TypeError(f"tokenizer must come from load_tokenizer, got {tokenizer!r:.80}")
+    checks.made_by("tokenizer", tokenizer, Tokenizer, "load_tokenizer")
     pieces = list(tokenizer.pieces)
     pieces += [piece for piece in (*SPECIAL, "；") if piece not in pieces]
     start, pad, *sentinels = map(pieces.index, SPECIAL)
     return {"start_id": start, "pad_id": pad, "sentinel_ids": tuple(sentinels), "separator_id": pieces.index("；")}
 
 
-def prompt_options(source: Any) -> dict[str, Any]:
+def prompt_options(source: PromptConfig) -> dict[str, object]:
     """Return the options in a prompt config, or in its file. Its other keys are the model's."""
     name = "prompt_config"
     if isinstance(source, str | os.PathLike):
@@ -50,15 +51,25 @@ def prompt_options(source: Any) -> dict[str, Any]:
 
 
 def preset(
-    name: str, *, prompt_config: Any = None, vocab: str | None = None, tokenizer: Any = None, **options: Any
+    name: str,
+    *,
+    prompt_config: PromptConfig = None,
+    vocab: str | None = None,
+    tokenizer: Tokenizer | None = None,
+    **options: object,
 ) -> Config:
     """Return the config of a task in `TASKS`, with any field of `Config` overridden. `split` sets `data_split`.
 
     Args:
         prompt_config: One of the original's JSON files of soft prompts, or its content.
-        vocab, tokenizer: Either supplies the special ids: "cn", "cn_en", or any tokenizer.
+        vocab, tokenizer: Either supplies the special ids: "cn", "cn_en", or any tokenizer. Given both, they must agree.
+
+    >>> preset("lcqmc", split="dev", prompt_len=100)
+    Config(task='lcqmc', data_split='dev', prompt_len=100, sentinel_ids=(26050, 26051), separator_id=18)
     """
     task = TASKS[checks.choice("CPM-2 task", name, TASKS)]
-    ids = VOCABS[checks.choice("vocab", vocab or task.vocab, VOCABS)] if tokenizer is None else ids_of(tokenizer)
-    options = {"data_split" if option == "split" else option: value for option, value in options.items()}
-    return Config(task=name, **ids).replace(**prompt_options(prompt_config) | options)
+    published = VOCABS[checks.choice("vocab", vocab or task.vocab, VOCABS)]
+    ids = published if tokenizer is None else ids_of(tokenizer)
+    if vocab and not published.items() <= ids.items():
+        raise ValueError(f"the special ids of vocab={vocab!r} are not those of {tokenizer!r}; give only one of them")
+    return Config.from_options(**{"task": name} | ids | prompt_options(prompt_config) | with_data_split(options))

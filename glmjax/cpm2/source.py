@@ -1,13 +1,11 @@
 """From a CPM-2 task's files to tokenized examples."""
 
 import collections
-import dataclasses
-import os
 import re
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -16,10 +14,11 @@ from glmjax.core.parts import Parts
 from glmjax.cpm2.config import PROMPTS_PER_CHOICE, SPLITS, Config
 from glmjax.cpm2.presets import SPECIAL, VOCABS
 from glmjax.cpm2.tasks import NUMERALS, Choices
-from glmjax.host.files import BadRecords, Record, data_files, skipping
+from glmjax.host.files import Paths, ReadOptions, Record, data_files, skipping
+from glmjax.host.loading import TokenizerOrPath, files_of_split, no_example, parse_records
 from glmjax.host.ragged import Ragged
-from glmjax.host.templates.filling import Filled, Pool, examples_of, fill, records_of, text_of
-from glmjax.host.templates.template import FIXED, fields_of, listed
+from glmjax.host.templates.filling import DistinctParts, FilledParts, examples_of, fill, records_of, text_of
+from glmjax.host.templates.template import FIXED, Template, fields_of, listed
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
 
 
@@ -38,35 +37,42 @@ class TaskExamples(Ragged[Parts]):
         if config.scores:
             self.widths["answer_lengths"] = widths[1]
         text, answers = np.pad(self.examples.text, (0, widths[0])), np.pad(self.examples.answers, (0, widths[1]))
-        self.examples = dataclasses.replace(self.examples, text=text, answers=answers, sized=True)
+        self.examples = self.examples.replace(text=text, answers=answers, sized=True)
 
     def take(self, numbers: np.ndarray) -> Parts:
         numbers = np.asarray(numbers)
-        return dataclasses.replace(super().take(numbers.clip(0)), filler=numbers < 0)
+        return super().take(numbers.clip(0)).replace(filler=numbers < 0)
 
 
-class _Filler:
-    """Turns an example into columns of parts: the encoder's, and last the answer."""
+class _Parser:
+    """Reads a task's records, and fills its templates from each of their examples."""
 
     def __init__(self, config: Config) -> None:
-        self.config, self.task, self.woven = config, config.definition, config.prompt_len is not None
-        self.texts = self.task.templates if self.woven else (self.task.plain_template,)
-        self.answer = self.task.answer if config.scores else self.task.negative or ()
+        self.config, self.task = config, config.definition
+        self.texts = (self.task.plain_template,) if config.prompt_len is None else self.task.templates
+        self.answer: Template = self.task.negative or ()
+        if config.scores and self.task.answer is not None:
+            self.answer = self.task.answer
         self.optional_ids = self.task.infer_ids if config.do_infer else {}
         self.id_names = list(self.task.ids or ["idx"])
         self.choices = next((each for each in self.task.segments if isinstance(each, Choices)), None)
 
-    def read(self, path: Any, **reading: Any) -> list[Record]:
+    def read(self, path: Paths, **reading: Unpack[ReadOptions]) -> list[Record]:
         needed = [*fields_of((self.texts, self.answer)), *self.task.ids.values()]
         unused = [field for field in fields_of(self.task.answer or ()) if field not in needed]
         return list(records_of(path, self.task, needed, [*unused, *self.optional_ids.values()], **reading))
 
-    def columns(self, example: Record) -> list[Filled]:
+    def parse(self, record: Record) -> list[tuple[Record, list[FilledParts], list[int]]]:
+        """Return each example of a record, with its columns and its ids."""
+        return [(example, self.columns(example), self.ids(example)) for example in examples_of(self.task, record)]
+
+    def columns(self, example: Record) -> list[FilledParts]:
+        """Return the parts of each of the encoder's texts and choices, and last those of the answer."""
         answer, count = fill(self.answer, example), self._count_choices(example)
         if self.choices and any(answer == [(NUMERALS[number], FIXED)] for number in range(count, len(NUMERALS))):
             raise ValueError(f"the answer must be one of the {count} choices, counted from 0")
         columns = [fill(text, example) for text in self.texts]
-        if self.choices and self.woven:
+        if self.choices and self.config.prompt_len is not None:
             at = self.config.choice_parts.start
             parts, size = columns[at], len(columns[at]) // count
             columns[at : at + 1] = [parts[size * n : size * (n + 1)] for n in range(self.choices.most)]
@@ -86,7 +92,7 @@ class _Filler:
         return count
 
     def ids(self, example: Record) -> list[int]:
-        """Return the numbers that the file gives an example, and -1 where its place is to stand in."""
+        """Return the numbers that the file gives an example, with -1 where its place in the data is to be used."""
         given = {name: field for name, field in self.optional_ids.items() if example.value.get(field) is not None}
         fields = {**self.task.ids, **given}
         return [_integer(example, fields[name]) if name in fields else -1 for name in self.id_names]
@@ -114,59 +120,54 @@ def _special_ids(config: Config, tokenizer: Tokenizer) -> dict[str, int]:
     return special
 
 
-def _files(path: Any, split: str) -> Any:
-    """In a folder of splits such as train.jsonl and test.jsonl, choose the wanted one's files."""
-    if not isinstance(path, str | os.PathLike) or not Path(path).expanduser().is_dir():
-        return path
-    by_split = collections.defaultdict(list)
-    for file in data_files(path):
-        by_split[file.name.lower().partition(".")[0]].append(file)
-    if by_split.keys().isdisjoint(SPLITS):
-        return path
-    if split not in by_split:
-        raise FileNotFoundError(f"{path} has no file for the split {split!r}, only {', '.join(by_split)}")
-    return by_split[split]
+def _splits(folder: Path) -> dict[str, list[Path]]:
+    """Return the files of each split, in a folder of files such as train.jsonl and test.jsonl."""
+    by_name = collections.defaultdict(list)
+    for file in data_files(folder):
+        by_name[file.name.lower().partition(".")[0]].append(file)
+    return {} if by_name.keys().isdisjoint(SPLITS) else by_name
 
 
 def load(
-    path: Any, config: Config, tokenizer: Any = None, *, skip_bad: bool | BadRecords = False, **reading: Any
+    path: Paths, config: Config, tokenizer: TokenizerOrPath = None, **reading: Unpack[ReadOptions]
 ) -> TaskExamples:
     """Read and tokenize a task's file, for `Loader` or `pack`. Nothing is cached.
 
     Args:
         path: A file, a list of files, or a folder. In a folder of splits, the config's is read.
         tokenizer: A tokenizer or its path, such as that of `vocab.txt`. None takes the built-in one, for trials.
-        skip_bad: By default a bad record is an error. True skips and counts them; so does a `BadRecords`.
-        reading: `columns`, `encoding` and the other options of the file reader.
+        reading: The options of `read_records`, such as `columns`. A bad record is an error, unless `skip_bad` is set.
+
+    >>> from glmjax import cpm2
+    >>> _ = Path("train.jsonl").write_text('{"text": "It rained all day.", "summary": "Rain"}')
+    >>> examples = load("train.jsonl", cpm2.preset("lcsts", tokenizer=load_tokenizer()))
+    >>> len(examples), examples.origin(0)
+    (1, 'train.jsonl, line 1')
     """
-    if not isinstance(config, Config):
-        raise TypeError(f"config must come from cpm2.preset, got {config!r:.80}")
-    tokenizer, filler, task = load_tokenizer(tokenizer), _Filler(config), config.definition
-    special, pool, skipped = _special_ids(config, tokenizer), Pool(), collections.Counter[str]()
+    checks.made_by("config", config, Config, "cpm2.preset")
+    tokenizer, parser, task = load_tokenizer(tokenizer), _Parser(config), config.definition
+    special, distinct, skipped = _special_ids(config, tokenizer), DistinctParts(), collections.Counter[str]()
     counts, ids, origins = [], [], []
     ratio = task.ratios.get(config.data_split, task.ratios.get("", 1)) if config.ratio is None else config.ratio
-    with skipping(skip_bad) as bad:
-        records = filler.read(_files(path, config.data_split), skip_bad=bad, **reading)
-        for record in records[: int(ratio * len(records))]:
-            filled = []
-            with bad.at(record):
-                filled = [(each, filler.columns(each), filler.ids(each)) for each in examples_of(task, record)]
-            for example, columns, numbers in filled:
+    with skipping(reading.get("skip_bad", False)) as bad:
+        reading["skip_bad"] = bad
+        records = parser.read(files_of_split(path, config.data_split, _splits), **reading)
+        for record, examples in parse_records(records[: int(ratio * len(records))], parser.parse, bad):
+            for example, columns, numbers in examples:
                 if task.skip and (reason := task.skip(example.value)):
                     skipped[reason] += 1
                     continue
-                pool.add([part for column in columns for part in column])
+                distinct.add([part for column in columns for part in column])
                 counts.append(tuple(map(len, columns)))
                 ids.append(numbers)
                 origins.append(record.origin)
-    kept: Any = ()
+    kept = np.empty(0, int)
     if counts:
-        named = dict(zip(filler.id_names, np.array(ids, np.int32).T, strict=True))
-        flat, widths, kept = _select(config, pool, tokenizer, special, np.array(counts), named, skipped)
+        named = dict(zip(parser.id_names, np.array(ids, np.int32).T, strict=True))
+        flat, widths, kept = _select(config, distinct, tokenizer, special, np.array(counts), named, skipped)
     report = ", ".join(f"{count} for {reason}" for reason, count in skipped.items())
     if not len(kept):
-        causes = [f"ratio={ratio} of {len(records)} rows", report and f"left out {report}", bad.count and str(bad)]
-        raise ValueError(f"{path} gives no example: {'; '.join(map(str, filter(None, causes)))}")
+        raise no_example(path, bad, f"ratio={ratio} of {len(records)} rows", report and f"left out {report}")
     if skipped:
         warnings.warn(f"{path}: by the rules of {config.task}, left out {report}", stacklevel=2)
     return TaskExamples(flat, config, [origins[number] for number in kept], widths, skipped)
@@ -174,7 +175,7 @@ def load(
 
 def _select(
     config: Config,
-    pool: Pool,
+    distinct: DistinctParts,
     tokenizer: Tokenizer,
     special: dict[str, int],
     counts: np.ndarray,
@@ -182,7 +183,7 @@ def _select(
     skipped: collections.Counter[str],
 ) -> tuple[Parts, list[int], np.ndarray]:
     """Tokenize, drop over-long pairs, and keep `num` examples. Return them, the widths of all, and their places."""
-    encoded, numbers = pool.encode(tokenizer, special), np.asarray(pool.numbers)
+    encoded, numbers = distinct.encode(tokenizer, special), np.asarray(distinct.numbers)
     cells = np.arange(counts.size).repeat(counts.ravel())
     lengths = np.bincount(cells, encoded.lengths[numbers], counts.size).astype(np.int32).reshape(counts.shape)
     kept = np.arange(len(counts))
@@ -198,4 +199,4 @@ def _select(
     example, column = np.divmod(cells, counts.shape[1])
     chosen, answer = np.isin(example, kept[first]), column == counts.shape[1] - 1
     text, answers = encoded.joined(numbers[chosen & ~answer]), encoded.joined(numbers[chosen & answer])
-    return dataclasses.replace(flat[first], text=text, answers=answers), widths, kept[first]
+    return flat[first].replace(text=text, answers=answers), widths, kept[first]

@@ -1,12 +1,13 @@
 """CPM-2's tasks, as data. To add one, put a `Task` into `TASKS`."""
 
 import dataclasses
+import functools
 import reprlib
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from glmjax.core import checks
-from glmjax.host.templates.template import Each, Pick, Source, Template, Token, fields_of, listed
+from glmjax.host.templates.template import BaseTask, Each, Example, Pick, Template, Token, fields_of, listed
 
 NUMERALS = {number: Token(numeral) for number, numeral in enumerate("一二三四五六七八")}
 COMMA, SEMICOLON, SENTINEL = Token("，"), Token("；"), Token("<s_0>")
@@ -14,7 +15,11 @@ COMMA, SEMICOLON, SENTINEL = Token("，"), Token("；"), Token("<s_0>")
 
 @dataclasses.dataclass(frozen=True)
 class Choices:
-    """A segment that lists at most `most` choices, each as a numeral, `、`, its text and `；`."""
+    """A segment that lists at most `most` choices, each as a numeral, `、`, its text and `；`.
+
+    >>> Task(segments=("{question}", Choices("options", most=4)), answer=Pick("label", NUMERALS)).layout.choices
+    (0, 4)
+    """
 
     field: str
     most: int = len(NUMERALS)
@@ -24,8 +29,8 @@ class Choices:
         return Each(self.field, (Pick("number", NUMERALS), Token("、"), "{item}", SEMICOLON))
 
 
-class Layout(NamedTuple):
-    """What the recipe needs to know of a task.
+class TaskLayout(NamedTuple):
+    """What the row builder needs to know of a task. `Task` documents the fields that are not listed here.
 
     Attributes:
         kind: "answer", or for ranking "pairs" (two texts an example) or "candidates" (one).
@@ -41,7 +46,7 @@ class Layout(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Task(Source):
+class Task(BaseTask):
     """A CPM-2 task.
 
     Attributes:
@@ -58,10 +63,14 @@ class Task(Source):
         skip: Returns why an example is left out, or None.
         ratios: The share of the file that is read by default, by split; "" stands for any other.
         splits: Splits that are a task of their own.
+
+    >>> task = Task(segments=("{title}", "{body}"), plain=("标题：", 1, "正文：", 2), answer="{topic}")
+    >>> task.plain_template
+    ('标题：', '{title}', '正文：', '{body}')
     """
 
-    segments: tuple[Template, ...]
-    plain: tuple[Template, ...] | None = None
+    segments: tuple[Template | Choices, ...]
+    plain: tuple[Template | int, ...] | None = None
     answer: Template | None = None
     negative: Template | None = None
     post: bool = True
@@ -71,14 +80,16 @@ class Task(Source):
     vocab: str = "cn"
     ids: Mapping[str, str] = dataclasses.field(default_factory=dict)
     infer_ids: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    skip: Callable[[dict[str, Any]], str | None] | None = None
+    skip: Callable[[Example], str | None] | None = None
     ratios: Mapping[str, float] = dataclasses.field(default_factory=dict)
     splits: Mapping[str, "Task"] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.segments, tuple | list) or not self.segments:
             raise TypeError(f"segments must be a list of templates, such as ['{{text}}'], got {self.segments!r}")
-        choices = [checks.integer("most", each.most, 1, len(NUMERALS)) for each in self.segments if _lists(each)]
+        choices = [each for each in self.segments if isinstance(each, Choices)]
+        for each in choices:
+            checks.integer("most", each.most, 1, len(NUMERALS))
         if len(choices) > 1 or (self.negative is not None and (len(self.segments) > 1 or choices or self.answer)):
             raise ValueError("a task has at most one Choices, and one with a negative has one text and no answer")
         list(fields_of((self.templates, self.plain_template, self.answer or (), self.negative or ())))
@@ -86,28 +97,25 @@ class Task(Source):
     @property
     def templates(self) -> tuple[Template, ...]:
         """The segments as templates."""
-        return tuple(each.template if _lists(each) else each for each in self.segments)
+        return tuple(each.template if isinstance(each, Choices) else each for each in self.segments)
 
     @property
     def plain_template(self) -> Template:
         """`plain` with the segments in it."""
         templates, name = self.templates, "a segment's number in plain"
         parts = templates if self.plain is None else self.plain
-        return tuple(templates[checks.integer(name, n, 1, len(templates)) - 1] if type(n) is int else n for n in parts)
+        count = len(templates)
+        return tuple(templates[checks.integer(name, n, 1, count) - 1] if isinstance(n, int) else n for n in parts)
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> TaskLayout:
         kind = "answer" if self.answer is not None else "candidates" if self.negative is None else "pairs"
-        choices = tuple(each.most if _lists(each) else 0 for each in self.segments)
+        choices = tuple(each.most if isinstance(each, Choices) else 0 for each in self.segments)
         shares = None if self.shares is None else tuple(self.shares)
-        return Layout(kind, choices, shares, self.post, self.enc_limit, self.text_limit)
+        return TaskLayout(kind, choices, shares, self.post, self.enc_limit, self.text_limit)
 
 
-def _lists(segment: Any) -> bool:
-    return isinstance(segment, Choices)
-
-
-def _c3(record: Any) -> Iterator[dict[str, Any]]:
+def _c3(record: object) -> Iterator[Example]:
     if not isinstance(record, list) or len(record) < 2:
         raise ValueError(f"expected [[paragraphs], [questions], ...], got {reprlib.repr(record)}")
     named = {"paragraphs": record[0], "questions": record[1]}
@@ -119,13 +127,13 @@ def _c3(record: Any) -> Iterator[dict[str, Any]]:
         yield question | {"passage": passage, "answer": choices.index(answer) if answer in choices else None}
 
 
-def _candidates(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _candidates(record: Example) -> Iterator[Example]:
     for document in listed(record, "doc", dict):
         number = document.get("sogou_id")
         yield record | document | {"sogou_id": number.rpartition("-")[2] if isinstance(number, str) else number}
 
 
-def _poor_pair(example: dict[str, Any]) -> str | None:
+def _poor_pair(example: Example) -> str | None:
     query, better, worse = (str(example[field]).replace("\u3000", " ") for field in ("query", "pos_doc", "neg_doc"))
     if "锟斤拷" in query or "\ufffd" in query:
         return "a garbled query"
@@ -136,7 +144,7 @@ def _search(title: str) -> Template:
     return "查询：", "{query:spaces}", "标题：", title
 
 
-_GROUP: dict[str, Any] = {"between": COMMA, "end": SEMICOLON}
+_group = functools.partial(Each, between=COMMA, end=SEMICOLON)
 _OPEN, _CLOSE = Token("“"), Token("”")
 
 TASKS: dict[str, Task] = {
@@ -172,9 +180,9 @@ TASKS: dict[str, Task] = {
     "adgen": Task(
         segments=(
             (
-                Each("title", **_GROUP),
-                Each("tags", **_GROUP),
-                Each("feature", ("{key}", Token("："), "{value}"), names=("key", "value"), **_GROUP),
+                _group("title"),
+                _group("tags"),
+                _group("feature", ("{key}", Token("："), "{value}"), names=("key", "value")),
             ),
         ),
         optional=("tags",),

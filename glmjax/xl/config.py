@@ -1,7 +1,6 @@
 """The options of GLM's Transformer-XL mode (after Dai et al. 2019)."""
 
 import dataclasses
-from typing import Any
 
 from glmjax import glm
 from glmjax.core import checks
@@ -18,6 +17,9 @@ class Config(BaseConfig):
         mem_length: How many keys of memory precede the row's own.
         same_length: Whether a query sees at most `seq_length` keys, as in GLM's trainer.
         split, loader_scatter: Read by the loader.
+
+    >>> Config(eos_id=0, seq_length=256).replace(mem_length=128)
+    Config(eos_id=0, seq_length=256, mem_length=128)
     """
 
     eos_id: int
@@ -43,13 +45,16 @@ def preset(
     *,
     corpus: HasVocabulary | None = None,
     tokenizer: HasVocabulary | None = None,
-    **options: Any,
+    **options: object,
 ) -> Config:
     """Return the config of GLM's `--transformer-xl` mode, which ends documents with GLM's eos.
 
     Args:
         corpus, tokenizer: Either supplies `eos_id`, as for `glm.preset`.
         options: Fields of `Config`.
+
+    >>> preset(mem_length=256)
+    Config(eos_id=0, mem_length=256)
     """
     settings = PRESETS[checks.choice("Transformer-XL preset", name, PRESETS)]
     eos_id = glm.preset("base", corpus=corpus, tokenizer=tokenizer).ids.eos

@@ -20,6 +20,12 @@ class XLRows(BaseRows):
         loss_mask: bool [B, L+1], False for tokens not to be learnt.
         ends: bool [B, L+1], True for the last token of each document.
         history: int32 [B], how many tokens of the row's first document came before the row.
+
+    >>> import glmjax
+    >>> corpus = glmjax.Corpus.from_lists([[11, 12], [21, 22, 23]])
+    >>> rows, _ = glmjax.Loader(corpus, glmjax.xl.Config(eos_id=0, seq_length=3), 1, part="all")[0]
+    >>> rows.tokens.tolist(), rows.ends.tolist()
+    ([[11, 12, 21, 22]], [[False, True, False, False]])
     """
 
     tokens: AnyArray

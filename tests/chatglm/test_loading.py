@@ -1,6 +1,7 @@
 """From text and files to ChatGLM's examples."""
 
 import csv
+import functools
 import json
 import os
 import pickle
@@ -16,6 +17,7 @@ from glmjax import Status, chatglm
 from glmjax.chatglm import source as loading
 from glmjax.chatglm.text import parse_messages
 from glmjax.host.files import BadRecord, BadRecords
+from tests.files.writers import write_mindrecord
 from tests.reference import data
 
 V1, V2, V3 = (chatglm.preset(name, max_source_length=32, max_target_length=16) for name in ("v1", "v2", "v3"))
@@ -87,7 +89,7 @@ def test_an_empty_file_is_refused(tmp_path):
 
 
 def test_loading_cuts_as_the_recipe_does(tmp_path, monkeypatch):
-    monkeypatch.setattr(loading, "_CHUNK", 2)
+    monkeypatch.setattr(loading, "load_examples", functools.partial(loading.load_examples, chunk_size=2))
     prompts, answers = ["短", "长" * 500, "中" * 13], ["答" * 40, "好", "答" * 16]
     path = write(tmp_path / "a.jsonl", [{"prompt": p, "response": a} for p, a in zip(prompts, answers, strict=True)])
     pairs = chatglm.load(path, V2).take(np.array([0, 1, 2, -1]))
@@ -181,3 +183,13 @@ def test_a_pipe_and_a_glob_lose_no_example(tmp_path):
     os.close(writing)
     assert len(chatglm.load(f"/dev/fd/{reading}", V1)) == 3
     os.close(reading)
+
+
+def test_finished_rows_refuse_the_options_of_text_files(tmp_path):
+    batch = glmjax.collate(V2, glmjax.Pairs.from_lists([[11]], [[21]]))
+    row = {"input_ids": np.asarray(batch.tokens[0]), "labels": np.where(batch.weights, batch.targets, -100)[0]}
+    path = write_mindrecord(tmp_path / "a.mindrecord", [row])
+    assert len(chatglm.load(path, V2, encoding="utf-8", format="mindrecord", names=None)) == 1
+    for name, value in {"encoding": "gbk", "quoted": False, "colums": {"labels": "y"}}.items():
+        with pytest.raises(TypeError, match=f"{name}=.* does not apply to MindRecord rows"):
+            chatglm.load(path, V2, **{name: value})

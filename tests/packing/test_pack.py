@@ -90,3 +90,11 @@ def test_rows_that_the_loader_has_cut_pack_like_whole_ones():
 def test_what_cannot_be_packed_is_refused(config, examples, length, message):
     with pytest.raises((TypeError, ValueError), match=message):
         glmjax.pack(config, examples, length)
+
+
+def test_origins_follow_the_rows_that_are_not_filler():
+    rows = Rows.from_lists([[11], [], [31, 32]])
+    examples = Ragged.from_rows(rows, origins=["first", "second", "third"])
+    assert [examples.origin(number) for number in range(len(examples))] == ["first", "third"]
+    with pytest.raises(ValueError, match="one entry for each of the 3 rows, got 1"):
+        Ragged.from_rows(rows, origins=["first"])

@@ -3,34 +3,36 @@
 import array
 import reprlib
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
 from glmjax.core.flat import exclusive_sum, ranges
-from glmjax.host.files import Record, read_records
-from glmjax.host.templates.template import FILTERS, FIXED, Each, Pick, Role, Source, Template, Token, listed, parsed
+from glmjax.host.files import Paths, ReadOptions, Record, read_records
+from glmjax.host.templates.template import FILTERS, FIXED, BaseTask, Each, Pick, Role, Template, Token, listed, parsed
 from glmjax.host.tokenizers import Tokenizer
 
-Filled = list[tuple[str | Token, int]]
-"""Parts with their roles."""
+FilledParts = list[tuple[str | Token, int]]
+"""The parts of a filled template, each with its role."""
 _CHUNK = 4096
 
 
-def records_of(path: Any, source: Source, fields: Iterable[str], optional: Collection[str], **reading: Any) -> Any:
+def records_of(
+    path: Paths, task: BaseTask, fields: Iterable[str], optional: Collection[str], **reading: Unpack[ReadOptions]
+) -> Iterator[Record]:
     """Return the records of a task's files. Its templates read `fields`, and can do without `optional`."""
-    if source.examples is not None:
-        fields, optional = source.fields, ()
-    reading = {"names": source.names, "quoted": source.quoted} | reading
-    return read_records(path, list(dict.fromkeys(fields)), optional=(*source.optional, *optional), **reading)
+    if task.examples is not None:
+        fields, optional = task.fields, ()
+    reading = {"names": task.names, "quoted": task.quoted, **reading}
+    return read_records(path, list(dict.fromkeys(fields)), optional=(*task.optional, *optional), **reading)
 
 
-def examples_of(source: Source, record: Record) -> Iterator[Record]:
+def examples_of(task: BaseTask, record: Record) -> Iterator[Record]:
     """Yield a record's examples, each with the record's place."""
-    if source.examples is None:
+    if task.examples is None:
         yield record
     else:
-        yield from (record._replace(value=example) for example in source.examples(record.value))
+        yield from (record._replace(value=example) for example in task.examples(record.value))
 
 
 def text_of(record: Record, field: str) -> str:
@@ -41,7 +43,7 @@ def text_of(record: Record, field: str) -> str:
     return value if type(value) is str else record.text(field)
 
 
-def fill(template: Template, record: Record, role: int = FIXED) -> Filled:
+def fill(template: Template, record: Record, role: int = FIXED) -> FilledParts:
     """Return the parts of a template for one example."""
     if isinstance(template, str):
         text = ""
@@ -65,13 +67,13 @@ def fill(template: Template, record: Record, role: int = FIXED) -> Filled:
     return [part for each in template for part in fill(each, record, role)]
 
 
-def _repeat(each: Each, record: Record, role: int) -> Filled:
+def _repeat(each: Each, record: Record, role: int) -> FilledParts:
     items = record.value.get(each.field)
     if isinstance(items, dict) or (items and each.names):
         items = listed(record.value, each.field, list if each.names else object)
     elif not isinstance(items, list):
         items = [] if items in (None, "") else [items]
-    parts: Filled = []
+    parts: FilledParts = []
     for number, item in enumerate(items):
         if each.names and len(item) != len(each.names):
             raise record.error(f"each item of {each.field} must be [{', '.join(each.names)}], got {reprlib.repr(item)}")
@@ -84,7 +86,7 @@ def _repeat(each: Each, record: Record, role: int) -> Filled:
     return parts
 
 
-class Pool:
+class DistinctParts:
     """The distinct parts of a data set. `add` numbers them, and `encode` tokenizes them all.
 
     Attributes:
@@ -95,11 +97,11 @@ class Pool:
         self.numbers = array.array("i")
         self._known: dict[str | Token, int] = {}
 
-    def add(self, parts: Filled) -> None:
+    def add(self, parts: FilledParts) -> None:
         known = self._known
         self.numbers.extend([known.setdefault(part, len(known)) for part, _ in parts])
 
-    def encode(self, tokenizer: Tokenizer, special: dict[str, int]) -> "Encoded":
+    def encode(self, tokenizer: Tokenizer, special: dict[str, int]) -> "TokenizedParts":
         """Tokenize the parts. `special` has the ids of the tokens that the config knows better than the tokenizer."""
         ids = {piece: id_ for id_, piece in enumerate(tokenizer.pieces)} | special
         texts = [part if isinstance(part, str) else part.text for part in self._known]
@@ -109,14 +111,15 @@ class Pool:
         lengths = np.concatenate([lengths for _, lengths in chunks])
         starts = exclusive_sum(lengths)
         starts[list(whole)], lengths[list(whole)] = np.arange(len(tokens) - len(whole), len(tokens)), 1
-        return Encoded(tokens, starts, lengths.astype(np.int32))
+        return TokenizedParts(tokens, starts, lengths.astype(np.int32))
 
 
-class Encoded:
-    """The ids of a pool's parts: part n has `lengths[n]` of `tokens`, from `starts[n]`."""
+class TokenizedParts(NamedTuple):
+    """The ids of the distinct parts: part n has `lengths[n]` of `tokens`, from `starts[n]`."""
 
-    def __init__(self, tokens: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> None:
-        self.tokens, self.starts, self.lengths = tokens, starts, lengths
+    tokens: np.ndarray
+    starts: np.ndarray
+    lengths: np.ndarray
 
     def joined(self, numbers: np.ndarray, lengths: np.ndarray | None = None) -> np.ndarray:
         """Return these parts end to end, or the first `lengths` ids of each."""

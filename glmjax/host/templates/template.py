@@ -4,17 +4,20 @@ A template is a part or a tuple of templates. Each part is tokenized on its own.
 part in which `{field}` stands for a field's text, and `{field:filter,...}` passes it through `FILTERS`.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import re
 import reprlib
 import string
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 from glmjax.core import checks
 
-Template = Any
+Example = dict[str, Any]
+"""The fields of one example, as a JSON file gives them."""
 FIXED, FIRST, SECOND, BLANK = range(4)
 """The roles of a cloze part: never cut, cut with the first or the second text, or the blank."""
 
@@ -42,14 +45,22 @@ FILTERS: dict[str, Callable[[str], str]] = {
 
 @dataclasses.dataclass(frozen=True)
 class Token:
-    """One entry of the vocabulary, looked up by its text. If there is none, the text is tokenized."""
+    """One entry of the vocabulary, looked up by its text. If there is none, the text is tokenized.
+
+    >>> list(fields_of((Token("“"), "{title}", Token("”"))))
+    ['title']
+    """
 
     text: str
 
 
 @dataclasses.dataclass(frozen=True)
 class Pick:
-    """The template that `options` has for the value of `field`, such as a label's word. Keys are compared as text."""
+    """The template that `options` has for the value of `field`, such as a label's word. Keys are compared as text.
+
+    >>> Pick("label", {0: "no", 1: "yes"}).options
+    {'0': 'no', '1': 'yes'}
+    """
 
     field: str
     options: Mapping[Any, Template]
@@ -66,6 +77,12 @@ class Each:
         body: Sees the item as `{item}` and its place from 0 as `{number}`.
         between, end: Go between the items, and after the last if there is one.
         names: If each item is a list, the names under which `body` sees its entries.
+
+    >>> from glmjax.host.files import Record
+    >>> from glmjax.host.templates.filling import fill
+    >>> record = Record("a.jsonl", 1, {"tags": ["red", "wool"]})
+    >>> [text for text, _ in fill(Each("tags", between=", ", end="."), record)]
+    ['red', ', ', 'wool', '.']
     """
 
     field: str
@@ -81,6 +98,9 @@ class Role:
 
     role: int
     body: Template
+
+
+Template: TypeAlias = str | Token | Pick | Each | Role | Sequence["Template"]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -117,7 +137,7 @@ def fields_of(template: Template) -> Iterator[str]:
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Source:
+class BaseTask:
     """How a task's file is read. By default a record is an example, with the fields that the templates name.
 
     Attributes:
@@ -127,14 +147,14 @@ class Source:
         names, quoted: As `read_records` takes them.
     """
 
-    examples: Callable[[Any], Iterator[dict[str, Any]]] | None = None
+    examples: Callable[[Any], Iterator[Example]] | None = None
     fields: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     names: tuple[str, ...] | None = None
     quoted: bool | None = None
 
 
-def listed(record: Any, field: str, kind: type = object) -> list[Any]:
+def listed(record: object, field: str, kind: type = object) -> list[Any]:
     """Return the list that a nested record has under `field`, whose items must be of `kind`."""
     items = record.get(field) if isinstance(record, dict) else None
     if not isinstance(items, list) or not all(isinstance(item, kind) for item in items):

@@ -1,0 +1,66 @@
+"""The steps that every recipe's `load` takes from a path to examples."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from glmjax.host.files import BadRecords, Paths, Record
+from glmjax.host.ragged import Ragged, RowsType
+from glmjax.host.tokenizers import Tokenizer
+
+TokenizerOrPath = Tokenizer | str | os.PathLike[str] | None
+"""What `load_tokenizer` takes."""
+_Parsed = TypeVar("_Parsed")
+
+
+def files_of_split(path: Paths, split: str, find: Callable[[Path], Mapping[str, Paths]]) -> Paths:
+    """Return the files of `split` if `path` is a folder in which `find` sees splits, and otherwise `path`."""
+    folder = Path(path).expanduser() if isinstance(path, str | os.PathLike) else None
+    if not (folder and folder.is_dir() and (splits := find(folder))):
+        return path
+    if split not in splits:
+        raise FileNotFoundError(f"{path} has no file for the split {split!r}, only {', '.join(splits)}")
+    return splits[split]
+
+
+def parse_records(
+    records: Iterable[Record], parse: Callable[[Record], _Parsed], bad: BadRecords
+) -> Iterator[tuple[Record, _Parsed]]:
+    """Yield each record with what `parse` makes of it. One on which it raises a ValueError goes to `bad` instead."""
+    for record in records:
+        with bad.at(record):
+            yield record, parse(record)
+
+
+def no_example(path: object, bad: BadRecords, *causes: str) -> ValueError:
+    """Return the error for data of which nothing is left, with the causes that are not empty."""
+    why = "; ".join(filter(None, [*causes, str(bad) if bad.count else ""]))
+    return ValueError(f"{path} holds no example" + (f": {why}" if why else ""))
+
+
+def load_examples(
+    path: object,
+    records: Iterable[Record],
+    parse: Callable[[Record], _Parsed],
+    encode: Callable[[list[_Parsed]], RowsType],
+    bad: BadRecords,
+    limits: Mapping[str, int] | None = None,
+    chunk_size: int = 4096,
+) -> Ragged[RowsType]:
+    """Make one example of each good record. It works by chunks, so that the text never lies in memory whole.
+
+    Args:
+        path: Names the data if it holds no example.
+        parse: Checks a record, and returns what `encode` needs of it. A ValueError marks the record as bad.
+        encode: Turns a chunk of those into rows whose tokens are flat, as `Pairs.joined` does.
+        limits: As for `Ragged`.
+    """
+    good, parts, origins = parse_records(records, parse, bad), [], []
+    while chunk := [(record.origin, parsed) for record, parsed in itertools.islice(good, chunk_size)]:
+        parts.append(encode([parsed for _, parsed in chunk]))
+        origins += [origin for origin, _ in chunk]
+    if not parts:
+        raise no_example(path, bad)
+    return Ragged.join(parts, limits, origins)
