@@ -17,7 +17,7 @@ from glmjax.host.loader.batches import SourcePlan
 from glmjax.host.loader.excerpts import Origin
 from glmjax.host.loader.mixture import DataSource, Mixture, interleave, quotas
 from glmjax.host.loader.order import step_keys
-from glmjax.host.loader.pipeline import Pipeline, choose_part
+from glmjax.host.loader.pipeline import Pipeline, choose_order, choose_part
 
 MAX_ROWS = 2**62
 """How many rows a run without end has."""
@@ -92,22 +92,22 @@ class Loader:
         self.accumulation = checks.integer("accumulation", accumulation, 1)
         self._given: dict[str, Any] = given | {"rank": self.rank, "world_size": self.world_size}
         recipe = recipe_of(config)
-        shares = recipe.loader_settings().split if split is None else split
-        data, fractions = choose_part(source, part, shares, {"valid": valid_data, "test": test_data})
-        pipeline = Pipeline(data, fractions, recipe, self.batch_size, self.seed, "source", part, pack)
-        self._pipelines = [pipeline.with_order(order, epochs, steps)]
+        settings, own = recipe.loader_settings(), {"valid": valid_data, "test": test_data}
+        data, fractions = choose_part(source, part, settings.split if split is None else split, own)
+        order, epochs = choose_order(data, settings, part, order, epochs, steps)
         self.local_size = ranks.local_size(self.batch_size, self.world_size, self.accumulation, config.rows_per_group)
-        most = self._pipelines[0].batches.steps or MAX_ROWS // self.batch_size
-        self._task_share = self._add_tasks(tasks)
-        self.steps = min(
-            most, MAX_ROWS // self.batch_size if steps is None else checks.integer("steps", steps, 0, 2**63)
-        )
+        main = Pipeline(data, fractions, recipe, self.batch_size, self.seed, "source", order, epochs, part, pack)
+        self._pipelines = [main]
+        self._task_share = self._add_tasks(tasks, settings.task_share)
+        most = MAX_ROWS // self.batch_size
+        wanted = most if steps is None else checks.integer("steps", steps, 0, 2**63)
+        self.steps = min(main.batches.steps or most, wanted)
         self._ahead: dict[int, _StepPlan] = {}
         self._recent = (-1, 0)
 
-    def _add_tasks(self, tasks: tuple[DataSource | Mixture, BaseConfig] | None) -> float:
+    def _add_tasks(self, tasks: tuple[DataSource | Mixture, BaseConfig] | None, ratio: float) -> float:
         """Add the pipeline of the multi-task steps, and return the share of the steps that it gets."""
-        main, ratio = self._pipelines[0], recipe_of(self.config).loader_settings().task_share
+        main = self._pipelines[0]
         if tasks is not None and not (isinstance(tasks, tuple | list) and len(tasks) == 2):
             raise TypeError(f"tasks must be a pair of the tasks' source and their config, got {tasks!r:.80}")
         if tasks is not None and not ratio:
@@ -120,9 +120,7 @@ class Loader:
             raise ValueError("a run with tasks has no epoch, since they repeat at their own pace; give steps=")
         recipe = recipe_of(tasks[1])
         data, fractions = choose_part(tasks[0], "train", recipe.loader_settings().split, {"valid": None, "test": None})
-        pipeline = Pipeline(data, fractions, recipe, self.batch_size, self.seed, "task", order=main.order)
-        _ = pipeline.batches  # opens the sources, so that a bad one is refused now
-        self._pipelines.append(pipeline)
+        self._pipelines.append(Pipeline(data, fractions, recipe, self.batch_size, self.seed, "task", main.order))
         return ratio
 
     def __len__(self) -> int:

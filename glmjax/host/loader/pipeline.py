@@ -1,12 +1,12 @@
 """Checks a loader's source, config and options, and opens the readers that they ask for."""
 
 import dataclasses
-import functools
 from collections.abc import Mapping
 
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, BaseConfig
 from glmjax.core.draws import Stream
+from glmjax.core.facts import LoaderSettings
 from glmjax.core.recipe import Recipe
 from glmjax.host.corpus import Corpus
 from glmjax.host.examples import Examples
@@ -38,7 +38,28 @@ def choose_part(
     return source, None
 
 
-@dataclasses.dataclass(frozen=True)
+def choose_order(
+    source: DataSource | Mixture,
+    settings: LoaderSettings,
+    part: str,
+    order: str | None,
+    epochs: int | None,
+    steps: int | None,
+) -> tuple[str, int | None]:
+    """Check the order and the epochs that a user gave, and take the defaults from the recipe and the part."""
+    evaluation = part in ("valid", "test") or settings.evaluation
+    usual = settings.order or ("sequential" if evaluation else "shuffle")
+    order = usual if order is None else checks.choice("order", order, ORDERS)
+    epochs = None if epochs is None else checks.integer("epochs", epochs, 1)
+    if not evaluation and isinstance(source, Mixture) and source.weighted:
+        if epochs is not None:
+            raise ValueError("a weighted Mixture has no epoch, as its sources repeat at their own pace; give steps=")
+    elif epochs is None and (evaluation or (order == "sequential" and steps is None)):
+        epochs = 1
+    return order, epochs
+
+
+@dataclasses.dataclass
 class Pipeline:
     """All that decides the batches of one config. A loader has one, and a second for its `tasks`.
 
@@ -51,40 +72,14 @@ class Pipeline:
     batch_size: int
     seed: int
     purpose: str
+    order: str
+    epochs: int | None = None
     part: str = "train"
     pack: int | tuple[int, ...] | None = None
-    order: str = "shuffle"
-    epochs: int | None = None
 
-    def with_order(self, order: str | None, epochs: int | None, steps: int | None) -> "Pipeline":
-        """Check the order and the end that a user gave, and take the defaults from the recipe and the part."""
-        settings = self.recipe.loader_settings()
-        evaluation = self.part in ("valid", "test") or settings.evaluation
-        usual = settings.order or ("sequential" if evaluation else "shuffle")
-        order = usual if order is None else checks.choice("order", order, ORDERS)
-        epochs = None if epochs is None else checks.integer("epochs", epochs, 1)
-        if not evaluation and isinstance(self.source, Mixture) and self.source.weighted:
-            if epochs is not None:
-                raise ValueError(
-                    "a weighted Mixture has no epoch, as its sources repeat at their own pace; give steps="
-                )
-        elif epochs is None and (evaluation or (order == "sequential" and steps is None)):
-            epochs = 1
-        return dataclasses.replace(self, order=order, epochs=epochs)
-
-    @functools.cached_property
-    def mixture(self) -> Mixture:
-        """The sources, of which there may be one."""
-        return self.source if isinstance(self.source, Mixture) else Mixture([self.source])
-
-    @property
-    def shards(self) -> int:
-        """How many shards of the data are read side by side."""
-        return self.recipe.loader_settings().shards
-
-    @functools.cached_property
-    def batches(self) -> BatchReader:
-        """What plans and reads the batches. The first use opens a reader for each source."""
+    def __post_init__(self) -> None:
+        self.mixture = self.source if isinstance(self.source, Mixture) else Mixture([self.source])
+        self.shards = self.recipe.loader_settings().shards
         if self.batch_size % self.shards:
             raise ValueError(f"batch_size={self.batch_size} must be a multiple of loader_scatter={self.shards}")
         names = self.mixture.names if self.mixture is self.source else (None,)
@@ -101,7 +96,7 @@ class Pipeline:
             for rows, stream in zip(readers, streams, strict=True)
         ]
         sources = map(OpenSource, names, readers, orders, self._quotas(orders))
-        return BatchReader([source for source in sources if source.quota])
+        self.batches = BatchReader([source for source in sources if source.quota])
 
     def _quotas(self, orders: list[Order]) -> tuple[int, ...]:
         """Return the sources' shares. By size they are whole rows, so that all end an epoch together."""
