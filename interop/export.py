@@ -120,12 +120,11 @@ def _columns(trainer: Trainer, batch: AnyBatch, copy: bool = True) -> Columns:
             trainer.refuse("flag_filler on rows that it unpacks", "leave the examples unpacked")
         columns["filler"] = batch.status & int(Status.FILLER) != 0
     tokens: AnyArray = batch.tokens
+    on_host = isinstance(tokens, np.ndarray)
     for name, column in columns.items():
         if isinstance(column, Square):
             values = _mask_values(trainer.mask, trainer.mask_dtype)
-            columns[name] = column.write(
-                values if isinstance(tokens, np.ndarray) else _tensor(values).to(tokens.device)
-            )
+            columns[name] = column.write(values if on_host else _tensor(values).to(tokens.device))
         elif not isinstance(column, str):
             columns[name] = arrays.cast(column, trainer.integers, copy)
     return columns

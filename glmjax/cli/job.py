@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import weakref
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import glmjax
 from glmjax.cli import presets
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from glmjax.core.batch import AnyBatch
     from glmjax.core.config import BaseConfig
     from glmjax.host.examples import Examples
-    from glmjax.host.files import BadRecords, ReadOptions
+    from glmjax.host.files import BadRecords
     from glmjax.host.tokenizers import Tokenizer
 
 
@@ -44,7 +44,7 @@ class Run:
         self._reads_corpus = "corpus" in self.recipe.reads
         self._notes_bad = bad is None
         self._bad = BadRecords(options.skip_bad, keep=1) if bad is None else bad
-        self._columns = parse_pairs("--column", options.columns)
+        self._reading: dict[str, Any] = {"columns": parse_pairs("--column", options.columns), "skip_bad": self._bad}
 
     @functools.cached_property
     def _named_tokenizer(self) -> Tokenizer | None:
@@ -104,12 +104,12 @@ class Run:
             raise ValueError("--tasks needs the --tokenizer that made the corpus")
         config = cloze.preset(like=cast("glm.Config", self.config))  # it refuses any other config
         names = options.tasks.replace(",", " ").split()
-        reading: ReadOptions = {"encoding": options.encoding, "skip_bad": options.skip_bad}
+        reading: dict[str, Any] = {"encoding": options.encoding, "skip_bad": options.skip_bad}
         return cloze.load_tasks(options.task_folder, names, config, self.tokenizer, **reading), config
 
     @property
     def _corpus(self) -> Corpus | None:
-        """SOURCE, if it is a corpus. Any other source needs the config first, so it is not opened here."""
+        """SOURCE, if it is a corpus. Other sources need the config first, so they are not opened here."""
         if not self._reads_corpus or self._is_stored(self.options.source):
             return None
         source = self.sources[str(self.options.source)]
@@ -126,9 +126,7 @@ class Run:
         if options.eod_id is not None and (self._is_stored(path) or not self._reads_corpus):
             raise ValueError(f"--eod-id is for stored documents, but {options.preset} reads {path} as whole examples")
         if self._is_stored(path):
-            return glmjax.load_mindrecord(
-                path, self.config, data_start_index=options.data_start_index, columns=self._columns, skip_bad=self._bad
-            )
+            return glmjax.load_mindrecord(path, self.config, data_start_index=options.data_start_index, **self._reading)
         if options.data_start_index:
             raise ValueError(f"--data-start-index counts MindRecord files of finished rows, and {path} holds none")
         if glmjax.Corpus.is_at(path):
@@ -137,9 +135,7 @@ class Run:
             return glmjax.Corpus.open(path, self._named_tokenizer, eod_id=options.eod_id)
         if self._reads_corpus:
             return self._prepare(path)
-        examples = self.recipe(self.config).load(
-            path, self.tokenizer, columns=self._columns, encoding=options.encoding, skip_bad=self._bad
-        )
+        examples = self.recipe(self.config).load(path, self.tokenizer, encoding=options.encoding, **self._reading)
         self._note_default_tokenizer()
         return examples
 
@@ -148,15 +144,7 @@ class Run:
         folder = tempfile.mkdtemp(prefix="glmjax-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         tokenizer, eod_id, encoding = self._named_tokenizer, self.options.eod_id, self.options.encoding
-        corpus = glmjax.prepare(
-            path,
-            folder,
-            tokenizer=tokenizer,
-            eod_id=eod_id,
-            columns=self._columns,
-            encoding=encoding,
-            skip_bad=self._bad,
-        )
+        corpus = glmjax.prepare(path, folder, tokenizer=tokenizer, eod_id=eod_id, encoding=encoding, **self._reading)
         if corpus.vocabulary is not None:
             self._note_default_tokenizer()
         return corpus

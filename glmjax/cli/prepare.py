@@ -4,7 +4,7 @@ import contextlib
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -34,7 +34,7 @@ def _filter(name: str | None) -> Callable[[str], bool] | None:
 
 def _special_ids(
     preset: str | None, settings: list[str] | None, tokenizer: "Tokenizer"
-) -> "Callable[[Vocabulary | None], dict[str, Any]] | None":
+) -> "Callable[[Vocabulary | None], dict[str, object]] | None":
     """Return what gives the preset's special ids, once the corpus's vocabulary is known."""
     if preset is None:
         if settings:
@@ -44,7 +44,7 @@ def _special_ids(
     if "corpus" not in recipe.reads:
         raise ValueError(f"{preset} reads its file of examples directly, with no corpus; try: glmjax check FILE")
 
-    def read(vocabulary: "Vocabulary | None") -> dict[str, Any]:
+    def read(vocabulary: "Vocabulary | None") -> dict[str, object]:
         # A file of ids, or a corpus that is copied, may not come from the default tokenizer.
         own = tokenizer if tokenizer.vocabulary == vocabulary else None
         config = presets.config_of(preset, settings, corpus=types.SimpleNamespace(vocabulary=vocabulary), tokenizer=own)
@@ -55,17 +55,11 @@ def _special_ids(
 
 @contextlib.contextmanager
 def _progress_bar() -> Iterator[Callable[["PrepareProgress"], None]]:
-    from rich import progress
     from rich.console import Console
+    from rich.progress import Progress
 
-    columns = (
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        "{task.description}",
-        progress.TimeRemainingColumn(),
-    )
     console = Console(stderr=True)
-    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("reading", total=1)
         yield lambda done: bar.update(
             task, completed=done.share, description=f"{done.documents:,} documents, {done.tokens:,} tokens"

@@ -14,7 +14,7 @@ def note(message: object) -> None:
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Container[int] = (0,)) -> list[str]:
     """Return the lines of a table. The columns in `left` hold text, in which a Chinese character is two cells wide.
 
-    rich's own `Table` takes about 70 times as long, which is many seconds for the tokens of a long row.
+    rich's own `Table` takes about 100 times as long, which is many seconds for the tokens of a long row.
     """
     from rich.cells import cell_len
 
