@@ -7,6 +7,9 @@ import pytest
 import glmjax
 from glmjax import Status, glm
 from tests.glm.texts import IDS, KEY, LENGTH, MIXTURE, SPANS, STOP, random_rows, segments_of
+from tests.tasks.helpers import quick_compiles  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 ROW = glmjax.Rows.from_lists([[IDS.ENC, 11, 12, 13, 14, 15, 16, IDS.eos]])
 TINY = SPANS.replace(seq_length=8, width=14)
@@ -22,25 +25,11 @@ def test_encoder_decoder_has_part_a_and_part_b_from_left_to_right():
     assert batch.cross_mask.dense()[0].sum(1)[:6].tolist() == [7, 7, 7, 7, 7, 1]
 
 
-def test_encoder_decoder_equals_the_decoder_only_layout_cut_in_two():
-    rows, plain = random_rows(1), MIXTURE.replace(shuffle_blocks=False, block_mask_prob=0)
-    blanks = glm.sample(plain, rows, KEY)
-    whole = jax.device_get(glm.lay_out(plain, rows, blanks))
-    split = jax.device_get(glm.lay_out(plain.replace(encoder_decoder=True), rows, blanks))
-    in_b, real = whole.positions[:, 1] > 0, np.asarray(whole.segments) > 0
-    encoder_segments, segments = np.asarray(split.encoder_segments), np.asarray(split.segments)
-    assert (split.encoder_tokens[encoder_segments > 0] == whole.tokens[real & ~in_b]).all()
-    assert (split.tokens[segments > 0] == whole.tokens[in_b]).all()
-    assert (split.weights[segments > 0] == whole.weights[in_b]).all()
-    assert (segments[segments > 0] == np.asarray(whole.segments)[in_b]).all()
-    wanted = segments[:, :, None] == encoder_segments[:, None, :]
-    assert (np.asarray(split.cross_mask.dense()) == wanted)[segments > 0].all()
-
-
 def test_masked_lm_masks_in_place_in_every_crop():
     config = SPANS.replace(masked_lm=True, short_seq_prob=0.5, sentence_ends=[STOP])
     rows = random_rows(2)
-    batch, blanks = jax.device_get((glmjax.collate(config, rows, KEY), glm.sample(config, rows, KEY)))
+    blanks = jax.device_get(glm.sample(config, rows, KEY))
+    batch = jax.device_get(glm.lay_out(config, rows, blanks))
     masked = batch.tokens == MASK
     assert (batch.tokens == batch.targets)[~masked].all() and not batch.weights[~masked].any()
     assert (masked.sum(1) == blanks.spans.length.sum(1)).all() and (
@@ -51,7 +40,7 @@ def test_masked_lm_masks_in_place_in_every_crop():
     assert (np.asarray(batch.mask.dense()) == (segments[:, :, None] == segments[:, None, :]))[segments > 0].all()
 
 
-def test_sentinels_number_each_crop_and_context_hiding_stays_near_blanks():
+def test_sentinels_number_each_crop_and_hidden_context_stays_near_blanks():
     config = SPANS.replace(sentinel_token=True, context_mask_ratio=0.1, short_seq_prob=0.5, sentence_ends=[STOP])
     batch = jax.device_get(glmjax.collate(config, random_rows(4), KEY))
     ids, segments = config.ids, np.asarray(batch.segments)

@@ -1,4 +1,6 @@
-"""What holds of every GLM batch."""
+"""What holds of every GLM batch. Compiling takes most of the time, so tests share configs and shapes where they can."""
+
+import dataclasses
 
 import jax
 import numpy as np
@@ -9,6 +11,9 @@ import glmjax
 from glmjax import Status, glm
 from glmjax.interop import to_numpy
 from tests.glm.texts import IDS, KEY, LENGTH, MIXTURE, SPANS, STOP, random_rows, seeds, segments_of
+from tests.tasks.helpers import quick_compiles  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 CROWDED = SPANS.replace(bert_ratio=0.85, width=LENGTH + 12, random_position=True, max_documents=4)
 ONE_CROP = MIXTURE.replace(seq_length=64, short_seq_prob=1, context_mask_ratio=0.1)
@@ -29,10 +34,12 @@ def test_the_parts_rebuild_the_input_and_no_span_crosses_a_document(config, seed
     rows = random_rows(seed, length=config.seq_length)
     batch = collate(config, rows, seed)
     assert not (batch.tokens[batch.objective > 0] == IDS.dBLOCK).any()
-    shortened = glm.sample(config, rows, np.array([1, seed], np.uint32)).shortened if config.short_seq_prob else None
+    shortened = np.full(len(rows), config.short_seq_prob == 1)
+    if 0 < config.short_seq_prob < 1:
+        shortened = np.asarray(glm.sample(config, rows, np.array([1, seed], np.uint32)).shortened)
     for segment in segments_of(batch):
         source = rows.tokens[segment.row, : rows.lengths[segment.row]].tolist()
-        if shortened is not None and shortened[segment.row]:
+        if shortened[segment.row]:
             assert segment.text[0] == IDS.ENC and contains(source, segment.text[1:])
         else:
             assert segment.text == source
@@ -111,6 +118,23 @@ def test_sample_then_lay_out_is_collate():
     rows = random_rows(3)
     apart, whole = glm.lay_out(MIXTURE, rows, glm.sample(MIXTURE, rows, KEY)), glmjax.collate(MIXTURE, rows, KEY)
     jax.tree.map(np.testing.assert_array_equal, apart, whole)
+
+
+def test_encoder_decoder_equals_the_decoder_only_layout_cut_in_two():
+    rows = random_rows(1)
+    blanks = glm.sample(MIXTURE, rows, KEY)
+    blanks = dataclasses.replace(blanks, spans=dataclasses.replace(blanks.spans, order=0 * blanks.spans.order))
+    blanks = dataclasses.replace(blanks, hidden=blanks.hidden & False)  # the two forms index it differently
+    whole = jax.device_get(glm.lay_out(MIXTURE, rows, blanks))
+    split = jax.device_get(glm.lay_out(MIXTURE.replace(encoder_decoder=True), rows, blanks))
+    in_b, real = whole.positions[:, 1] > 0, np.asarray(whole.segments) > 0
+    encoder_segments, segments = np.asarray(split.encoder_segments), np.asarray(split.segments)
+    assert (split.encoder_tokens[encoder_segments > 0] == whole.tokens[real & ~in_b]).all()
+    assert (split.tokens[segments > 0] == whole.tokens[in_b]).all()
+    assert (split.weights[segments > 0] == whole.weights[in_b]).all()
+    assert (segments[segments > 0] == np.asarray(whole.segments)[in_b]).all()
+    wanted = segments[:, :, None] == encoder_segments[:, None, :]
+    assert (np.asarray(split.cross_mask.dense()) == wanted)[segments > 0].all()
 
 
 def test_long_rows_take_the_sorting_paths_and_linear_memory():
