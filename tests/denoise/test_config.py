@@ -43,7 +43,11 @@ def test_a_decoders_width_pads_the_targets_or_shortens_the_text():
 
 def test_ul2_has_the_papers_seven_denoisers_in_equal_shares():
     regular, extreme = ["3, 0.15", "8, 0.15"], ["3, 0.5", "8, 0.5", "64, 0.15", "64, 0.5"]
-    names = [*(f"R spans({law})" for law in regular), "S prefix(0.25)", *(f"X spans({law})" for law in extreme)]
+    names = [
+        *(f"R spans({options})" for options in regular),
+        "S prefix(0.25)",
+        *(f"X spans({options})" for options in extreme),
+    ]
     assert denoise.preset("ul2").shares == pytest.approx(dict.fromkeys(names, 1 / 7))
 
 

@@ -1,4 +1,4 @@
-"""The blanks against their exact laws."""
+"""The blanks against their exact distributions."""
 
 import collections
 import functools
@@ -32,11 +32,11 @@ def sample():
     return jax.device_get(glmjax.collate(CONFIG, glmjax.Rows.from_array(np.tile(TEXT, (40000, 1))), np.uint32([0, 0])))
 
 
-def follows(outcomes, law):
+def follows(outcomes, chances):
     counts = collections.Counter(outcomes)
-    assert counts.keys() == law.keys()
-    expected = np.array(list(law.values())) * counts.total() / sum(law.values())
-    assert stats.chisquare([counts[outcome] for outcome in law], expected).pvalue > 1e-3
+    assert counts.keys() == chances.keys()
+    expected = np.array(list(chances.values())) * counts.total() / sum(chances.values())
+    assert stats.chisquare([counts[outcome] for outcome in chances], expected).pvalue > 1e-3
 
 
 def spans(objective, count):
@@ -64,12 +64,12 @@ def test_a_prefix_is_uniform_as_in_t5(objective, shortest):
 
 def test_a_middle_lies_between_two_uniform_points():
     pre, suf, mid = CONFIG.fim_prefix_id, CONFIG.fim_suffix_id, CONFIG.fim_middle_id
-    law = collections.Counter({tuple(TEXT[:-1]): 0.25})
+    chances = collections.Counter({tuple(TEXT[:-1]): 0.25})
     for a, b in map(sorted, itertools.product(range(13), repeat=2)):
-        law[pre, *TEXT[:a], suf, *TEXT[b:], mid, *TEXT[a:b]] += 0.75 * 0.75 / 13**2
-        law[pre, suf, *TEXT[b:], mid, *TEXT[:b]] += 0.75 * 0.25 / 13**2
+        chances[pre, *TEXT[:a], suf, *TEXT[b:], mid, *TEXT[a:b]] += 0.75 * 0.75 / 13**2
+        chances[pre, suf, *TEXT[b:], mid, *TEXT[:b]] += 0.75 * 0.25 / 13**2
     rows = sample()[sample().objective == 3]
-    follows((tuple(row[:size]) for row, size in zip(rows.tokens.tolist(), rows.lengths, strict=True)), law)
+    follows((tuple(row[:size]) for row, size in zip(rows.tokens.tolist(), rows.lengths, strict=True)), chances)
 
 
 def test_all_draws_together_give_each_subset_equally_often():
