@@ -2,13 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark gpu
+.PHONY: demo test test-slow lint benchmark gpu
 
 demo: .venv/examples.done
 	$(BIN)/python -m examples.train
 
 test: .venv/dev.done
-	$(BIN)/python -m pytest --quiet --numprocesses=2 --dist=loadfile
+	$(BIN)/python -m pytest --quiet --numprocesses=2 --dist=loadfile -m 'not slow'
+
+# Notebooks, downloaded models and torch's compiler; then the pinned batches under every optimization of XLA's.
+test-slow: .venv/dev.done
+	JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(BIN)/python -m pytest --quiet --numprocesses=2 -m 'slow or pinned'
 
 lint: .venv/dev.done
 	$(BIN)/ruff check .
@@ -20,7 +24,7 @@ benchmark: .venv/dev.done
 
 # Runs in the active environment, which needs glmjax[dev] and JAX for CUDA.
 gpu:
-	JAX_PLATFORMS=cuda,cpu $(PYTHON) -m pytest --quiet tests/glm/test_invariance.py tests/denoise tests/interop/test_conventions.py -k 'fingerprint or released or gpu'
+	JAX_PLATFORMS=cuda,cpu JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(PYTHON) -m pytest --quiet tests/released tests/mlm tests/glm/test_invariance.py tests/denoise tests/interop/test_conventions.py -k 'fingerprint or released or gpu'
 	$(PYTHON) -m benchmarks glm
 
 .venv/examples.done: pyproject.toml

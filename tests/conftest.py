@@ -1,8 +1,11 @@
-"""Settings for all tests: eight host devices and seeded property tests."""
+"""Settings for all tests: eight host devices, quick compiles and seeded property tests."""
 
 import os
 
-os.environ["JAX_PLATFORMS"] = os.environ.get("JAX_PLATFORMS", "cpu")
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+# Most of the suite's time goes into compiling programs that run once, and this nearly halves it.
+# `make test-slow` repeats the pinned batches with every optimization on.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 
 import jax
 from hypothesis import HealthCheck, settings

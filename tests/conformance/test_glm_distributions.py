@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pytest
 from scipy import stats
 
 import glmjax
@@ -16,9 +17,14 @@ FALSE_ALARM = 1e-3
 
 
 def two_sample(values, histogram):
-    """Return the chi-square p-value of `values` against a histogram, with thin bins merged."""
+    """Return the chi-square p-value of `values` against a histogram, with thin bins merged.
+
+    One bin would pass any sample. So a constant must be matched exactly, and too few draws are refused.
+    """
     keys, counts = np.unique(values, return_counts=True)
     mine = dict(zip(map(str, keys), counts, strict=True))
+    if len(histogram) == 1:
+        return float(mine.keys() == histogram.keys())
     names = sorted({*mine, *histogram}, key=lambda name: (len(name), name))
     table = np.array([[mine.get(name, 0), histogram.get(name, 0)] for name in names])
     least = 10 * table.sum() / table.sum(0).min()
@@ -29,9 +35,15 @@ def two_sample(values, histogram):
         bins[-1] += pair
     if len(bins) > 1 and bins[-1].sum() < least:
         bins[-2:] = [bins[-2] + bins[-1]]
-    if len(bins) == 1:
-        return float(len(names) == 1 or bool(table.all(1).any()))
+    assert len(bins) > 1, f"{mine} and {histogram} fill only one bin, which tests nothing"
     return stats.chi2_contingency(bins).pvalue
+
+
+def test_one_bin_passes_nothing_but_the_same_constant():
+    assert two_sample([3] * 500, {"3": 500}) == 1
+    assert two_sample([3] * 499 + [4], {"3": 500}) == 0
+    with pytest.raises(AssertionError, match="only one bin"):
+        two_sample([3, 4, 4], {"3": 400, "4": 100})
 
 
 def two_binomials(hits, trials, their_hits, their_trials):
@@ -113,7 +125,8 @@ def config_of(case):
 
 
 def pytest_generate_tests(metafunc):
-    metafunc.parametrize("case", vectors("glm/distributions"), ids=lambda case: case["id"])
+    if "case" in metafunc.fixturenames:
+        metafunc.parametrize("case", vectors("glm/distributions"), ids=lambda case: case["id"])
 
 
 def test_distributions(case):

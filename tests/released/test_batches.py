@@ -45,6 +45,7 @@ def pinned(name):
     return next(pin for pin in map(json.loads, lines) if pin["run"] == name)
 
 
+@pytest.mark.pinned
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_is_as_released(name, tmp_path):
     loader, pin = RUNS[name](tmp_path), pinned(name)
