@@ -14,7 +14,6 @@ from glmjax.core.config import BaseConfig
 from glmjax.core.forks import check_not_forked, jax_is_running
 from glmjax.core.rows import BaseRows
 from glmjax.host.loader import Loader
-from glmjax.host.runs import check_loader as check_loader
 
 
 def _has_plugin() -> bool:

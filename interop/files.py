@@ -15,8 +15,9 @@ from glmjax.core import checks
 from glmjax.core.status import Status
 from glmjax.host.atomic import drafting
 from glmjax.host.loader import Loader
+from glmjax.host.runs import check_loader
 from glmjax.interop.ascend import check_plain_dtypes
-from glmjax.interop.backend import check_loader, collate_step
+from glmjax.interop.backend import collate_step
 from glmjax.interop.convention import Columns, Trainer
 from glmjax.interop.export import to_numpy
 from glmjax.interop.trainers import find_trainer

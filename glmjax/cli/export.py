@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from glmjax.cli.job import Run
 from glmjax.cli.options import RunOptions, parse_steps, with_run_options
+from glmjax.cli.run import Run
 from glmjax.cli.terminal import note
 
 

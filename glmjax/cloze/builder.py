@@ -24,9 +24,9 @@ def build(config: Config, row: Parts) -> Batch:
     ids, width, is_blank = config.ids, config.width or config.seq_length, row.roles == BLANK
     closed = row.closed | config.multi_token
     answer = row.answer_lengths + closed
-    room = config.room(row.parts, row.roles, answer)
-    kept = shortened(row.parts, row.roles, room)
-    unfit = (room < 0) | (total(is_blank) != 1) | (row.parts < 0).any() | (total(row.parts) > len(row.text))
+    budget = config.text_budget(row.parts, row.roles, answer)
+    kept = shortened(row.parts, row.roles, budget)
+    unfit = (budget < 0) | (total(is_blank) != 1) | (row.parts < 0).any() | (total(row.parts) > len(row.text))
     unfit |= (row.answer_lengths < 0) | (row.answer_lengths > len(row.answers)) | (answer == 0)
     present = row.is_example()
     real = present & ~unfit

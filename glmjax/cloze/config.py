@@ -73,8 +73,6 @@ class Config(BaseConfig):
         fixed = (parts * (roles == FIXED) + (roles == BLANK)).sum(-1, dtype=np.int32)
         return self.seq_length - MARKERS - fixed - answer
 
-    room = text_budget
-
 
 def shortened(parts: AnyArray, roles: AnyArray, budget: AnyArray) -> AnyArray:
     """Cut the two sides to `budget` tokens together, on NumPy or JAX arrays.

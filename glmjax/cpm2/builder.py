@@ -23,9 +23,7 @@ from glmjax.core.packed import Packed
 from glmjax.core.pairs import Pairs
 from glmjax.core.parts import Parts
 from glmjax.cpm2.config import Config
-from glmjax.cpm2.embedding import embed as embed
 from glmjax.cpm2.encoder import cut_parts, encoder_ids, with_encoder
-from glmjax.cpm2.ranking import split_pairs as split_pairs
 from glmjax.device.examples import ExampleLayout, packed_extras
 from glmjax.device.tables import iota
 

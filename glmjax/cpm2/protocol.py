@@ -14,7 +14,7 @@ from glmjax.core.pairs import Pairs
 from glmjax.core.parts import Parts
 from glmjax.core.recipe import Recipe
 from glmjax.core.rows import BaseRows
-from glmjax.cpm2 import builder, source
+from glmjax.cpm2 import builder, ranking, source
 from glmjax.cpm2.config import Config
 from glmjax.cpm2.presets import preset
 from glmjax.cpm2.tasks import TASKS
@@ -76,4 +76,4 @@ class Cpm2Recipe(Recipe[Config]):
         return ExportSettings(trainers=("cpm2",), pad_id=self.config.pad_id, rows_per_example=2 if pairs else 1)
 
     def model_rows(self, batch: AnyBatch) -> AnyBatch:
-        return builder.split_pairs(batch) if "negative_tokens" in batch.extras else batch
+        return ranking.split_pairs(batch) if "negative_tokens" in batch.extras else batch

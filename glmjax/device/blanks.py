@@ -18,7 +18,6 @@ from glmjax.device.bitset import BitSet
 from glmjax.device.fusion import materialize
 from glmjax.device.partition import Partition
 from glmjax.device.pieces import Pieces
-from glmjax.device.status import text_length as text_length
 from glmjax.device.tables import iota, offsets, take
 
 ORDER_BITS = 15

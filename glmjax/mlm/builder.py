@@ -22,8 +22,8 @@ from glmjax.core.rows import Rows
 from glmjax.core.status import Status
 from glmjax.device.arithmetic import draws, fork
 from glmjax.device.bitset import BitSet
-from glmjax.device.blanks import text_length
 from glmjax.device.fusion import materialize
+from glmjax.device.status import text_length
 from glmjax.device.tables import flags, iota, previous, take
 from glmjax.mlm.config import Config
 from glmjax.mlm.pieces import continues_word, edge_codes

@@ -22,7 +22,6 @@ import numpy as np
 from jax import Array
 
 from glmjax.host.tokenizers import Tokenizer
-from glmjax.host.tokenizers.tokenizer_json import TokenizerJson
 
 Codes = TypeVar("Codes", np.ndarray, Array)
 _NEVER, _AFTER_SPACE, _AFTER_LETTER, _ALWAYS = range(4)
@@ -85,7 +84,7 @@ def _word_piece_edges(piece: str) -> tuple[int, int]:
 def _read(tokenizer: Tokenizer) -> tuple[Sequence[bytes], list[tuple[int, int]]]:
     """Return each piece's text as UTF-8, and its edges. How the tokenizer spells a space tells its kind."""
     # `pieces` decodes a byte-level vocabulary, which loses the bytes of characters that span pieces.
-    pieces = tokenizer._strings if isinstance(tokenizer, TokenizerJson) else tokenizer.pieces
+    pieces = tokenizer.spellings
     spelled = "".join(pieces[id_] for id_ in tokenizer.encode(["a a"])[0])
     if "Ġ" in spelled:
         alphabet = _byte_level_alphabet()

@@ -12,10 +12,7 @@ from glmjax.core.collate import collate
 from glmjax.core.config import BaseConfig
 from glmjax.core.rows import BaseRows
 from glmjax.host.loader import Loader
-from glmjax.host.runs import check_steps as check_steps
 from glmjax.host.runs import global_loader
-
-whole = global_loader
 
 
 def replay(loader: Loader, steps: Iterable[int]) -> Iterator[tuple[int, AnyBatch]]:

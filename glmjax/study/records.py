@@ -19,7 +19,8 @@ from glmjax.host.atomic import replacing
 from glmjax.host.formats import FileFormat
 from glmjax.host.loader import Loader
 from glmjax.host.loader.state import changes
-from glmjax.study.batches import check_steps, replay, whole
+from glmjax.host.runs import check_steps, global_loader
+from glmjax.study.batches import replay
 from glmjax.study.hashes import fields, hash_fields, layout, row_checksums
 
 FORMAT = FileFormat("glmjax run record", 1, "a run record; write one with glmjax fingerprint --out")
@@ -86,7 +87,7 @@ def record(loader: Loader, steps: range, path: str | os.PathLike, *, report: Rep
     recorded step 0
     recorded step 1
     """
-    loader, path = whole(loader), Path(path).expanduser()
+    loader, path = global_loader(loader), Path(path).expanduser()
     check_steps(loader, steps)
     if path.exists():
         try:
@@ -121,7 +122,7 @@ def verify(
     >>> verify(loader.replace(seed=1), "run.jsonl").step
     0
     """
-    loader, path = whole(loader), Path(path).expanduser()
+    loader, path = global_loader(loader), Path(path).expanduser()
     with contextlib.closing(_lines(path)) as lines:
         header = next(lines)
         recorded = header["steps"]

@@ -7,8 +7,7 @@ import numpy as np
 
 import glmjax
 from glmjax.host.files import read_records
-from glmjax.host.ragged import Ragged
-from glmjax.recipe import BaseConfig, Lengths, Recipe, below
+from glmjax.recipe import BaseConfig, Lengths, Ragged, Recipe, below
 
 
 def batch_of(config, row, **fields):

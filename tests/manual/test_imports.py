@@ -24,7 +24,7 @@ MAY_IMPORT = {
 EXCEPTIONS = {
     "glmjax.core.batch": "glmjax.study.html",  # batch.show
     "glmjax.interop.collator": "glmjax.glm",  # collate_fn stands in for GLM's own collator
-    "glmjax.cli.job": "glmjax.cloze",  # --tasks names cloze tasks
+    "glmjax.cli.run": "glmjax.cloze",  # --tasks names cloze tasks
 }
 BUILDS_ON = {"cloze": "glm", "xl": "glm"}
 LIBRARIES = {"core": {"jax", "numpy", "jaxtyping"}, "device": {"jax", "numpy", "jaxtyping"}}

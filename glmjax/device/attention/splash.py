@@ -87,7 +87,7 @@ def _attend(query: Array, key: Array, value: Array, mask: Mask, cross: bool, blo
     def run_by_class(result: Array, wanted: Array, causal: bool, key_ids: Array) -> Array:
         if mask.prompt is None:
             return run(result, wanted, causal, mask.start, key_ids)
-        confined = jnp.where(mask.prompt, not mask.prompt_sees_text, not mask.text_sees_prompt)
+        confined = mask.confined(mask.prompt)
         result = run(result, wanted & ~confined, causal, mask.start, key_ids)
         return run(result, wanted & confined, causal, 2 * mask.start + mask.prompt, 2 * key_ids + mask.prompt)
 

@@ -39,6 +39,11 @@ class Tokenizer(abc.ABC):
         """Decode ids that all lie in the vocabulary."""
 
     @functools.cached_property
+    def spellings(self) -> Sequence[str]:
+        """Each id's string as the tokenizer's file spells it, where `pieces` decodes that."""
+        return self.pieces
+
+    @functools.cached_property
     def vocabulary(self) -> Vocabulary:
         """The number of ids, and those that end a sentence."""
         return Vocabulary.from_pieces(self.pieces)

@@ -55,7 +55,7 @@ class TokenizerJson(Tokenizer):
         return TokenizerJson, (self._data, self.name)
 
     @functools.cached_property
-    def _strings(self) -> list[str]:
+    def spellings(self) -> list[str]:
         """Each id's string as the file spells it."""
         by_id = {id_: piece for piece, id_ in self._model.get_vocab().items()} | self._specials
         return [by_id.get(id_, f"<{id_}>") for id_ in range(max(by_id) + 1)]
@@ -64,15 +64,15 @@ class TokenizerJson(Tokenizer):
     def pieces(self) -> Sequence[str]:
         """Byte-level vocabularies spell `。` as `ãĢĤ`, so their pieces are decoded."""
         if "ByteLevel" in repr(self._model.decoder):
-            texts = self._model.decode_batch([[id_] for id_ in range(len(self._strings))])
+            texts = self._model.decode_batch([[id_] for id_ in range(len(self.spellings))])
             return [self._specials.get(id_, text) for id_, text in enumerate(texts)]
         bytes_ = {f"<0x{byte:02X}>": byte_piece(byte) for byte in range(128)}
-        return [bytes_.get(piece, piece) for piece in self._strings]
+        return [bytes_.get(piece, piece) for piece in self.spellings]
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
         # GLM's checkpoints took terminators from the undecoded strings, where GPT-2's newline is none.
-        published = Vocabulary.from_pieces(self._strings)
+        published = Vocabulary.from_pieces(self.spellings)
         return published if published.family else Vocabulary.from_pieces(self.pieces)
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
