@@ -24,7 +24,7 @@ benchmark: .venv/dev.done
 
 # Runs in the active environment, which needs glmjax[dev] and JAX for CUDA.
 gpu:
-	JAX_PLATFORMS=cuda,cpu JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(PYTHON) -m pytest --quiet tests/released tests/mlm tests/glm/test_invariance.py tests/denoise tests/interop/test_conventions.py -k 'fingerprint or released or gpu'
+	JAX_PLATFORMS=cuda,cpu JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(PYTHON) -m pytest --quiet -k 'pinned or gpu'
 	$(PYTHON) -m benchmarks glm
 
 .venv/examples.done: pyproject.toml

@@ -35,6 +35,14 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.arange(ends[-1] if len(ends) else 0) + (starts - ends + lengths).repeat(lengths)
 
 
+def _holds_integers(row: object) -> bool:
+    try:
+        values = to_host(row)
+    except ValueError:  # lists of uneven depth
+        return False
+    return values.ndim == 1 and (values.dtype.kind in "iub" or not values.size)
+
+
 def flatten(name: str, lists: Iterable[Ids], low: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Join lists or arrays of integers end to end. Return the int32 values and the length of each list."""
     lists = list(lists)
@@ -44,10 +52,11 @@ def flatten(name: str, lists: Iterable[Ids], low: int = 0) -> tuple[np.ndarray, 
             values = np.concatenate([to_host(row) for row in lists if len(row)] or [np.empty(0, int)])
         else:
             values = np.asarray(array.array("q", list(itertools.chain.from_iterable(lists))))
-    except (TypeError, ValueError, OverflowError) as error:
-        raise TypeError(f"{name} must be a list of rows, each a list of integers ({error})") from None
-    if values.ndim != 1 or values.dtype.kind not in "iub":
-        raise TypeError(f"{name} must be a list of rows, each a list of integers, not of {values.dtype}")
+    except (TypeError, ValueError, OverflowError):
+        values = None
+    if values is None or not _holds_integers(values):
+        row = next((number for number, ids in enumerate(lists) if not _holds_integers(ids)), 0)
+        raise TypeError(f"{name} must be a list of rows, each a list of integers, but row {row} is {lists[row]!r:.60}")
     if values.size and not low <= values.min() <= values.max() <= checks.INT32_MAX:
         bad = np.argmax((values < low) | (values > checks.INT32_MAX))
         row = np.searchsorted(lengths.cumsum(), bad, side="right")

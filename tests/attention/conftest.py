@@ -1,1 +1,1 @@
-from tests.interop.conftest import light_work, quick_compiles  # noqa: F401
+from tests.interop.conftest import light_work  # noqa: F401

@@ -52,6 +52,7 @@ def test_blocks_with_soft_prompts_and_cross_attention(size, switches):
 
 
 @pytest.mark.filterwarnings("ignore:`torch.jit.script_method` is deprecated")  # torch's compiler uses it
+@pytest.mark.slow
 def test_compiled_flex_attention_equals_dense_and_compiles_once():
     """Eager FlexAttention ignores the block lists, so only the compiled kernel can show a wrong one."""
     kernel = torch.compile(flex.flex_attention, dynamic=False)

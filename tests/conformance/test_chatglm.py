@@ -10,9 +10,6 @@ from glmjax import chatglm
 from glmjax.chatglm.text import Codec
 from glmjax.interop import to_numpy
 from tests.reference import data, vectors
-from tests.tasks.helpers import quick_compiles  # noqa: F401
-
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 MODELS = {1: "chatglm/ice_text.model", 2: "chatglm/tokenizer.model", 3: "chatglm/tokenizer.model"}
 OPTIONS = ("phase", "max_source_length", "max_target_length", "ignore_pad_token_for_loss")

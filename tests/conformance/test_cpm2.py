@@ -12,10 +12,8 @@ import glmjax
 from glmjax import Status, cpm2
 from glmjax.interop import to_numpy
 from tests import reference
-from tests.tasks.helpers import quick_compiles  # noqa: F401
 
 CHUNK = 64
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 
 @functools.cache

@@ -5,15 +5,11 @@ import itertools
 
 import jax
 import numpy as np
-import pytest
 
 import glmjax
 from glmjax import causal
 from glmjax.interop import to_numpy
 from tests.reference import vectors
-from tests.tasks.helpers import quick_compiles  # noqa: F401
-
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 
 def groups(cases):

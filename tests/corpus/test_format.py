@@ -150,7 +150,7 @@ def test_lists_make_a_corpus():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (([[1], "text"],), "documents must be a list of rows, each a list of integers"),
+        (([[1], "text"],), "documents must be a list of rows, .* but row 1 is 'text'"),
         (([[1], [2**31]],), "documents must lie between .* but row 1 has 2147483648"),
         (([[1, 2]], [[1]]), r"documents\[0\] has 2 ids, but"),
         (([[1]], [[2]]), r"loss_masks\[0\] must lie between 0 and 1"),

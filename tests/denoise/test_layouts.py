@@ -150,6 +150,7 @@ def test_a_row_depends_on_its_index_and_not_on_its_place_or_padding(form):
 @pytest.mark.parametrize(
     ("form", "expected"), [("encoder-decoder", "68306ca09415e9a4"), ("decoder-only", "d59337c56dc9ac50")]
 )
+@pytest.mark.pinned
 def test_released_seeds_keep_their_batches(form, expected):
     tokens = np.arange(ROWS * LENGTH).reshape(ROWS, LENGTH) % 23
     rows = glmjax.Rows.from_array(

@@ -51,6 +51,7 @@ def test_the_benchmarks_baseline_does_the_same_work():
     )
 
 
+@pytest.mark.slow
 def test_t5_small_does_as_well_on_our_batches_as_on_llm_foundrys():
     try:
         tokenizer = glmjax.load_tokenizer(hf_hub_download(MODEL, "spiece.model"))

@@ -10,9 +10,6 @@ import typer
 import glmjax
 from examples import tiny_glm, train
 from tests.attention.batches import VOCAB, build
-from tests.tasks.helpers import quick_compiles  # noqa: F401
-
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 SMALL = {"preset": "base", "seq_length": 24, "batch_size": 4}
 

@@ -7,9 +7,6 @@ import pytest
 import glmjax
 from glmjax import Status, glm
 from tests.glm.texts import IDS, KEY, LENGTH, MIXTURE, SPANS, STOP, random_rows, segments_of
-from tests.tasks.helpers import quick_compiles  # noqa: F401
-
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 ROW = glmjax.Rows.from_lists([[IDS.ENC, 11, 12, 13, 14, 15, 16, IDS.eos]])
 TINY = SPANS.replace(seq_length=8, width=14)

@@ -11,7 +11,6 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 import glmjax
 from glmjax import Status, glm
 from tests.glm.texts import IDS, KEY, LENGTH, MIXTURE, SPANS, STOP, digest, random_rows
-from tests.tasks.helpers import quick_compiles  # noqa: F401
 
 ROWS = random_rows(0)
 GROUPED = glm.Config(special_ids=IDS, seq_length=LENGTH, bert_prob=0, group_size=4)
@@ -22,8 +21,6 @@ PINNED = {
     "grouped": (GROUPED, "61546988b1e172a0"),
 }
 """Released seeds are frozen: a change here is a break for the changelog. They hold on every back end."""
-quick = pytest.mark.usefixtures("quick_compiles")
-"""The fingerprints run first and are fully optimized. The other tests compare quicker compiles with those batches."""
 
 
 @functools.cache
@@ -32,12 +29,12 @@ def whole(config):
 
 
 @pytest.mark.parametrize("name", PINNED)
+@pytest.mark.pinned
 def test_fingerprints(name):
     config, pinned = PINNED[name]
     assert digest(whole(config)) == pinned
 
 
-@quick
 class Variants(chex.TestCase):
     @chex.variants(with_jit=True, without_jit=True, with_device=True, without_device=True)
     def test_eager_and_jitted_calls_agree(self):
@@ -48,7 +45,6 @@ def collate_spans(rows, key):
     return glmjax.collate(SPANS, rows, key)
 
 
-@quick
 def test_scan_with_a_traced_first_row_compiles_once():
     @jax.jit
     @chex.assert_max_traces(1)
@@ -64,7 +60,6 @@ def test_scan_with_a_traced_first_row_compiles_once():
     chex.assert_trees_all_equal(batches, whole(SPANS))
 
 
-@quick
 def test_batch_size_padding_x64_and_the_random_flags_change_nothing():
     narrow = np.flatnonzero(ROWS.lengths <= 70)[:8]
     rows = ROWS[narrow]
@@ -75,7 +70,6 @@ def test_batch_size_padding_x64_and_the_random_flags_change_nothing():
     chex.assert_trees_all_equal(batch, whole(MIXTURE)[narrow], strict=True)
 
 
-@quick
 def test_a_wider_batch_adds_only_padding():
     wide, width = glmjax.collate(SPANS.replace(width=256), ROWS, KEY), SPANS.room.tokens
     for name in ("tokens", "targets", "weights", "positions"):
@@ -87,7 +81,6 @@ def sharded(devices, kind):
     return mesh, jax.device_put(ROWS, NamedSharding(mesh, PartitionSpec("rows")))
 
 
-@quick
 @pytest.mark.parametrize(
     ("config", "devices", "kind"),
     [
@@ -107,7 +100,6 @@ def test_sharding_changes_nothing_and_needs_no_collective(config, devices, kind)
     chex.assert_trees_all_equal(jax.device_get(batch), whole(config))
 
 
-@quick
 def test_shard_map():
     mesh, rows = sharded(8, AxisType.Auto)
     by_row = PartitionSpec("rows")
@@ -115,14 +107,12 @@ def test_shard_map():
     chex.assert_trees_all_equal(jax.device_get(jax.jit(step)(rows, KEY)), whole(SPANS))
 
 
-@quick
 def test_vmap_over_keys():
     batches = jax.vmap(functools.partial(glmjax.collate, GROUPED, ROWS))(np.stack([KEY + 1, KEY]))
     first, second = (jax.tree.map(lambda leaf, seed=seed: leaf[seed], batches) for seed in range(2))
     assert digest(first) != digest(second) == digest(whole(GROUPED))
 
 
-@quick
 def test_split_groups_are_refused_or_flagged():
     with pytest.raises(ValueError, match=r"whole groups.*\[2, 3, 4, 5\]"):
         glmjax.collate(GROUPED, ROWS[2:6], KEY)

@@ -11,9 +11,6 @@ import glmjax
 from glmjax import Status, glm
 from glmjax.interop import to_numpy
 from tests.glm.texts import IDS, KEY, LENGTH, MIXTURE, SPANS, STOP, random_rows, seeds, segments_of
-from tests.tasks.helpers import quick_compiles  # noqa: F401
-
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 CROWDED = SPANS.replace(bert_ratio=0.85, width=LENGTH + 12, random_position=True, max_documents=4)
 ONE_CROP = MIXTURE.replace(seq_length=64, short_seq_prob=1, context_mask_ratio=0.1)

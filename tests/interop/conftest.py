@@ -1,13 +1,11 @@
-"""These tests compile many small programs and run tiny models."""
+"""These tests run tiny torch models."""
 
 import pytest
 import torch
 
-from tests.tasks.helpers import quick_compiles  # noqa: F401
-
 
 @pytest.fixture(autouse=True)
-def light_work(quick_compiles):  # noqa: F811
+def light_work():
     """With more than one, torch's threads spin against other test workers."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)

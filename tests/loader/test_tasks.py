@@ -3,15 +3,11 @@
 import json
 
 import numpy as np
-import pytest
 
 import glmjax
 from glmjax import Loader, cloze, cpm2, glm
 from glmjax.interop import to_numpy
-from tests.tasks.helpers import quick_compiles  # noqa: F401
 from tests.tasks.test_cloze import CONFIG, WORDS, publish
-
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 
 def assert_records_stay_together(examples, config):

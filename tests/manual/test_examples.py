@@ -21,9 +21,6 @@ import glmjax
 from glmjax import cloze, cpm2, interop
 from glmjax.cli import main
 from glmjax.core.recipe import RECIPES
-from tests.tasks.helpers import quick_compiles  # noqa: F401
-
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 ROOT = Path(__file__).parents[2]
 MANUAL = sorted(ROOT.glob("docs/*.md"))

@@ -43,6 +43,7 @@ def test_an_epoch_frames_every_token_once(sizes, width):
     assert inner in (joined, joined[:-1])
 
 
+@pytest.mark.pinned
 def test_the_pinned_batch(corpus, config):
     documents = ["我们喜欢猫，他们在学校读书。", "Unbelievable words follow."] * 9
     own = Corpus.from_lists(glmjax.load_tokenizer().encode(documents))

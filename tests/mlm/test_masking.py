@@ -122,6 +122,7 @@ def small(kinds):
     return Rows.from_lists(lists, 70), mlm.preset("roberta", tokenizer=tokenizer, whole_word=True)
 
 
+@pytest.mark.pinned
 def test_the_pinned_batches(small):
     rows, config = small
     assert fingerprint(collate(config, rows)) == "3de40a10a00e941e"

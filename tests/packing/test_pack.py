@@ -7,9 +7,6 @@ import pytest
 import glmjax
 from glmjax import Pairs, Rows, Status, causal, chatglm, glm
 from glmjax.host.ragged import Ragged
-from tests.tasks.helpers import quick_compiles  # noqa: F401
-
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 RNG = np.random.default_rng(0)
 

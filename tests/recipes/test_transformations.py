@@ -13,9 +13,6 @@ from jax.sharding import PartitionSpec as P
 import glmjax
 from glmjax import Pairs, Rows, attention, causal, chatglm, cloze, cpm2, xl
 from glmjax.host.templates.template import BLANK
-from tests.tasks.helpers import quick_compiles  # noqa: F401
-
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 TEXTS = [[11, 12, 9, 13], [14], [15, 16, 9], [17, 18, 19, 20, 21]]
 PAIRS = Pairs.from_lists(TEXTS, TEXTS[::-1], 8, cue_length=1)

@@ -21,9 +21,7 @@ from glmjax.host.files import BadRecord, BadRecords
 from glmjax.host.templates.template import FIRST, FIXED, SECOND
 from glmjax.host.tokenizers import Tokenizer
 from glmjax.interop import to_numpy
-from tests.tasks.helpers import quick_compiles, write_lines  # noqa: F401
-
-pytestmark = pytest.mark.usefixtures("quick_compiles")
+from tests.tasks.helpers import write_lines
 
 
 class Words(Tokenizer):

@@ -14,9 +14,8 @@ import glmjax
 from glmjax import Status, cpm2
 from glmjax.host.files import BadRecord, BadRecords
 from glmjax.interop import to_numpy
-from tests.tasks.helpers import quick_compiles, write_lines  # noqa: F401
+from tests.tasks.helpers import write_lines
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 BUILTIN, S0, S1 = glmjax.load_tokenizer(), 26050, 26051
 POEM = {"translation": "月光", "choices": ["床前", "白日"], "answer": 1}
 
