@@ -82,7 +82,6 @@ def empty_folder_and_restored_tables(tmp_path, monkeypatch):
         sys.modules.pop(file.stem, None)
 
 
-@pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")  # compiling it takes too long
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page):
     run_page(page)
