@@ -10,7 +10,7 @@ demo: .venv/examples.done
 test: .venv/dev.done
 	$(BIN)/python -m pytest --quiet --numprocesses=2 --dist=loadfile -m 'not slow'
 
-# Notebooks, downloaded models and torch's compiler; then the pinned batches under every optimization of XLA's.
+# Notebooks, downloads, several ranks and long compiles; also the pinned batches under every optimization of XLA's.
 test-slow: .venv/dev.done
 	JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(BIN)/python -m pytest --quiet --numprocesses=2 -m 'slow or pinned'
 

@@ -55,8 +55,8 @@ def flatten(name: str, lists: Iterable[Ids], low: int = 0) -> tuple[np.ndarray, 
     except (TypeError, ValueError, OverflowError):
         values = None
     if values is None or not _holds_integers(values):
-        row = next((number for number, ids in enumerate(lists) if not _holds_integers(ids)), 0)
-        raise TypeError(f"{name} must be a list of rows, each a list of integers, but row {row} is {lists[row]!r:.60}")
+        at = next((number for number, ids in enumerate(lists) if not _holds_integers(ids)), 0)
+        raise TypeError(f"{name} must be a list of rows, each a list of integers, but row {at} is {lists[at]!r:.60}")
     if values.size and not low <= values.min() <= values.max() <= checks.INT32_MAX:
         bad = np.argmax((values < low) | (values > checks.INT32_MAX))
         row = np.searchsorted(lengths.cumsum(), bad, side="right")

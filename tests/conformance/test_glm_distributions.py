@@ -124,9 +124,15 @@ def config_of(case):
     return glm.Config(**options, **given, group_size=len(case["rows"]))
 
 
+def as_parameter(case):
+    """The published mixtures take ten seconds each. Smaller cases cover each of their objectives."""
+    slow = case["preset"] and case["options"].get("short_seq_prob")
+    return pytest.param(case, id=case["id"], marks=[pytest.mark.slow] if slow else [])
+
+
 def pytest_generate_tests(metafunc):
     if "case" in metafunc.fixturenames:
-        metafunc.parametrize("case", vectors("glm/distributions"), ids=lambda case: case["id"])
+        metafunc.parametrize("case", [as_parameter(case) for case in vectors("glm/distributions")])
 
 
 def test_distributions(case):

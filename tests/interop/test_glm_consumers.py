@@ -13,6 +13,8 @@ from tests.interop.batches import MIXED, batch, samples
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")  # the original uses it
 
+pytestmark = pytest.mark.slow  # it installs the original
+
 
 def test_the_original_model_learns_from_the_drop_in():
     torch.manual_seed(0)

@@ -67,6 +67,7 @@ def test_no_back_end_on_import_and_no_hang_in_workers():
     assert "finished" in python("tests.interop.worker_process")
 
 
+@pytest.mark.slow
 def test_two_torchrun_ranks_together_see_the_one_rank_batches(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
         torch_port, jax_port = one.getsockname()[1], other.getsockname()[1]

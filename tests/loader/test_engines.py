@@ -18,6 +18,7 @@ from tests.loader.host_process import BATCH, CONFIG, STEP
 from tests.loader.sources import GLM, assert_same, corpus
 
 
+@pytest.mark.slow
 def test_two_jax_processes(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

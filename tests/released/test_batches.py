@@ -46,7 +46,7 @@ def pinned(name):
 
 
 @pytest.mark.pinned
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * ("10B" in name)) for name in RUNS])
 def test_a_run_is_as_released(name, tmp_path):
     loader, pin = RUNS[name](tmp_path), pinned(name)
     found = describe(loader)

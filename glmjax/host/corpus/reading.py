@@ -244,7 +244,7 @@ class _MegatronCorpus(megatron.MegatronPair, Corpus):
 
 class _MemoryCorpus(Corpus):
     def __init__(self, documents: Iterable[Ids], loss_masks: Iterable[Ids] | None) -> None:
-        self.tokens, lengths = flatten("documents", map(np.asarray, documents))
+        self.tokens, lengths = flatten("documents", documents)
         self.tokens.flags.writeable = False
         self.starts = boundaries(lengths)
         if loss_masks is not None:
