@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from glmjax.device.fusion import materialize
-from glmjax.device.partition import Partition
+from glmjax.device.ordering import count_at_most
 from glmjax.device.tables import following, iota, look_up, offsets, previous, put, running_max, take
 
 _BITS = np.uint32(1) << np.arange(32, dtype=np.uint32)
@@ -87,10 +87,19 @@ class BitSet:
         word, seen = iota(len(self.words))[:, None], materialize(self.words[:, None] & _UP_TO[None])
         return materialize(self._last_in(seen, word, self._last_before_word[:, None])).reshape(-1)[:size]
 
+    @property
+    def size(self) -> Array:
+        """How many members there are."""
+        return self._before_word[-1] + _count(self.words[-1])
+
     def members(self, count: int) -> Array:
         """List the first `count` members. Entries past the last member are arbitrary."""
-        by_word = Partition(materialize(_count(self.words)), count)
-        word, skip, position = by_word.spread(self.words), by_word.offset, by_word.owner * 32
+        return self.select(iota(count), count)
+
+    def select(self, numbers: Array, bound: int) -> Array:
+        """Return the members with these `numbers`, counted from 0 and below `bound`. Those of none are arbitrary."""
+        index = count_at_most(self._before_word[1:], numbers, bound)
+        word, skip, position = look_up(self.words, index), numbers - look_up(self._before_word, index), index * 32
         for half in (16, 8, 4, 2, 1):
             below = _count(word & np.uint32(2**half - 1))
             above = skip >= below
@@ -107,6 +116,21 @@ class BitSet:
     def preceding(self) -> "BitSet":
         """Return the positions just before the members."""
         return BitSet(self.words >> 1 | following(self.words) << 31)
+
+    def succeeding(self) -> "BitSet":
+        """Return the positions just after the members."""
+        return BitSet(self.words << 1 | previous(self.words) >> 31)
+
+    def up_to(self, stops: "BitSet") -> "BitSet":
+        """Fill in the ranges that begin at these members and end before `stops`. They may touch, but not overlap."""
+        # A position lies in a range if an odd number of edges lie at or below it.
+        inside = edges = materialize(self.words ^ stops.words)
+        for shift in (1, 2, 4, 8, 16):
+            inside ^= inside << shift
+        return BitSet(materialize(jnp.where(BitSet(edges)._before_word & 1 == 1, ~inside, inside)))
+
+    def __and__(self, other: "BitSet") -> "BitSet":
+        return BitSet(materialize(self.words & other.words))
 
     def __or__(self, other: "BitSet") -> "BitSet":
         return BitSet(materialize(self.words | other.words))

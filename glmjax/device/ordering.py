@@ -52,3 +52,13 @@ def sort(keys: Array, bound: int) -> Array:
     """Sort `keys`, which lie below `bound`."""
     keys = materialize(keys)
     return put(len(keys), rank(keys, bound), keys) if len(keys) <= ALL_PAIRS else lax.sort(keys, is_stable=False)
+
+
+def is_first(values: Array, bound: int) -> Array:
+    """Say which of the `values`, which lie below `bound`, do not repeat an earlier one."""
+    index = iota(len(values))
+    if len(values) <= ALL_PAIRS // 2:
+        return (
+            sum_last_axis(((values[None] == values[:, None]) & (index[None] < index[:, None])).astype(jnp.int32)) == 0
+        )
+    return take(jnp.full(bound, len(values), jnp.int32).at[values].min(index, mode="drop"), values) == index

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from typing import Self
 
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, BaseConfig
@@ -16,7 +17,7 @@ _PROBABILITIES = (
 )
 _SWITCHES = (
     *("shuffle_blocks", "block_position_encoding", "task_mask", "sentinel_token", "random_position"),
-    *("masked_lm", "encoder_decoder", "isolate_documents", "sample_one_document"),
+    *("masked_lm", "encoder_decoder", "isolate_documents", "full_rows", "sample_one_document"),
 )
 
 
@@ -34,6 +35,7 @@ class Config(BaseConfig):
     special_ids: str | SpecialIds = "bert"
     sentence_ends: tuple[int, ...] | None = None
     seq_length: int = 512
+    full_rows: bool = False
     width: int | None = None
     group_size: int = 1
     max_documents: int | None = None
@@ -89,6 +91,8 @@ class Config(BaseConfig):
             self._check(lambda name, ids: tuple(sorted(set(checks.ids(name, ids)))), "sentence_ends")
         self._check_mixture()
         self._check_ids()
+        if self.full_rows and self.width not in (None, self.seq_length):
+            raise ValueError(f"full rows are seq_length={self.seq_length} wide, not width={self.width}; omit width")
         least = least_width(self)
         if self.width is not None:
             self._check(checks.integer, "width", low=least, high=4 * MAX_LENGTH)
@@ -164,6 +168,28 @@ class Config(BaseConfig):
     def uses_dblock(self) -> bool:
         """Whether any token can be shown as dBLOCK."""
         return bool(self.block_mask_prob or self.context_mask_ratio)
+
+    @property
+    def isolates(self) -> bool:
+        """Whether each document is a segment. A full row has several documents, even with `sample_one_document`."""
+        return self.isolate_documents or (self.full_rows and self.sample_one_document)
+
+    @property
+    def span_cost(self) -> int:
+        """How many tokens a span adds to the row: its blank and its sop."""
+        return 0 if self.masked_lm else 2
+
+    @property
+    def num_positions(self) -> int:
+        """The rows of a position table that holds every position and block position, as in the original's model."""
+        return max(self.max_position_embeddings, self.seq_length) + 1
+
+    def replace(self, **options: object) -> Self:
+        """Return a checked copy. As in `preset`, a longer row raises `max_position_embeddings` unless it is given."""
+        config = super().replace(**options)
+        if options.keys() & {"seq_length", "max_position_embeddings"} == {"seq_length"}:
+            return config.replace(max_position_embeddings=max(config.max_position_embeddings, config.seq_length))
+        return config
 
     @property
     def rows_per_group(self) -> int:

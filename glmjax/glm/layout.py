@@ -86,7 +86,8 @@ def _batch(
     count: Array,
 ) -> Batch:
     """Add what all forms share. The weights and the status follow from the `scored` tokens and their `count`."""
-    config, blanks, extras = parts.config, parts.blanks, {"input_lengths": parts.text.length}
+    config, blanks = parts.config, parts.blanks
+    extras = {"input_lengths": total(parts.segments.length) if config.full_rows else parts.text.length}
     if blanks.single_span is not None:
         extras["single_span"] = blanks.single_span
     count = materialize(count * (blanks.status & int(Status.SPLIT_GROUP) == 0))

@@ -1,9 +1,10 @@
 """GLM's three objectives. Each draws the spans of one row's segments."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from glmjax.core.draws import Stream, below, chance, pick
 from glmjax.core.mapping import group_max
@@ -16,12 +17,48 @@ from glmjax.glm.config import Config
 from glmjax.glm.placement import place, regions_of
 from glmjax.glm.text import InputRow, Intervals
 
+LONGEST_SENTENCE = 128
+"""A longer one is taken for text without terminators, and gives a blank of about the quota."""
+Result = TypeVar("Result")
+
+
+class Choices(NamedTuple):
+    """What the rows of a group share: an objective, whether it is a `single` span, and the shortening."""
+
+    objective: Array
+    single: Array
+    shortened: Array
+    crop_length: Array
+
+
+class SampledRow(NamedTuple):
+    """A row's segments and spans, as `Blanks` has them, and whether text or spans had to be left out."""
+
+    segments: Segments
+    opens_crop: Array
+    spans: Spans
+    suffix: Array | None
+    cut: Array
+    fewer: Array
+
 
 class SampledSpans(NamedTuple):
     """An objective's spans, and whether some had to be left out."""
 
     spans: Spans
     fewer: Array
+
+
+def for_objective(objective: Array, results: dict[int, Result]) -> Result:
+    """Keep the result of the row's own objective."""
+    chosen = jnp.clip(sum(objective >= name for name in results) - 1, 0).astype(jnp.int32)
+    return jax.tree.map(lambda *each: materialize(lax.select_n(chosen, *each)), *(results[n] for n in sorted(results)))
+
+
+def shorten_blanks(start: Array, length: Array, too_long: Array, quota: Array, bits: Array) -> tuple[Array, Array]:
+    """Replace the blanks that are `too_long` by `quota` of their tokens, from a random place."""
+    kept = jnp.where(too_long, jnp.minimum(length, quota), length)
+    return materialize(start + below(bits, length - kept + 1)), materialize(kept)
 
 
 def order_keys(stream: Stream, purpose: str, count: int) -> Array:
@@ -106,6 +143,23 @@ def sentence(text: InputRow, stream: Stream, segments: Segments, intervals: Inte
     return SampledSpans(spans, (kept.counts < wanted).any() | intervals.overflow)
 
 
+def gpt_kinds(text: InputRow, stream: Stream, segments: Segments, opens_crop: Array) -> tuple[Array, Array]:
+    """Say which segments' long spans are suffixes, and return a draw for placing each of the others."""
+    coin, bits = map(materialize, stream.pair("infill", iota(len(segments.start))))
+    ends = text.document_ends
+    several_documents = ends.rank(jnp.maximum(segments.stop - 1, 0)) > ends.rank(segments.start + opens_crop)
+    # Despite its name, gpt_infill_prob is the probability of a suffix, as in the original.
+    return several_documents | chance(coin, text.config.gpt_infill_prob), bits
+
+
+def gpt_starts(
+    text: InputRow, segments: Segments, opens_crop: Array, length: Array, suffix: Array, bits: Array
+) -> Array:
+    """Place a span of `length` at each segment's end, or else anywhere between its ENC and its last token."""
+    first = segments.start + text.starts_with_enc(segments.start, opens_crop)
+    return jnp.where(suffix, segments.stop - length, first + below(bits, segments.stop - length - first))
+
+
 def gpt(
     text: InputRow, group: Stream, stream: Stream, segments: Segments, opens_crop: Array
 ) -> tuple[SampledSpans, Array]:
@@ -116,13 +170,9 @@ def gpt(
     least = jnp.clip(share_of(config.gpt_min_ratio, shortest, config.seq_length), 1, most)
     length = jnp.clip(sizes - 2, 0, materialize(least + below(group.bits("generation"), most - least + 1)))
 
-    coin, bits = map(materialize, stream.pair("infill", iota(len(sizes))))
-    ends = text.document_ends
-    several_documents = ends.rank(jnp.maximum(segments.stop - 1, 0)) > ends.rank(segments.start + opens_crop)
-    # Despite its name, gpt_infill_prob is the probability of a suffix, as in the original.
-    suffix = (length > 0) & (several_documents | chance(coin, config.gpt_infill_prob))
-    first = segments.start + text.starts_with_enc(segments.start, opens_crop)
-    start = jnp.where(suffix, segments.stop - length, first + below(bits, segments.stop - length - first))
+    suffix, bits = gpt_kinds(text, stream, segments, opens_crop)
+    suffix &= length > 0
+    start = gpt_starts(text, segments, opens_crop, length, suffix, bits)
 
     spans = Spans.one_each(jnp.minimum(length, 1), start, length, config.room.spans)
     return SampledSpans(spans, jnp.zeros((), bool)), suffix

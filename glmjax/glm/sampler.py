@@ -51,7 +51,7 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from glmjax.core.draws import Stream, below, chance, pick
 from glmjax.core.mapping import group_is_split
@@ -65,6 +65,8 @@ from glmjax.device.tables import flags, iota, total
 from glmjax.glm import dblock, objectives
 from glmjax.glm.blanks import BERT, GPT, SENTENCE, Blanks
 from glmjax.glm.config import Config
+from glmjax.glm.full import sampler as full_sampler
+from glmjax.glm.objectives import Choices, SampledRow
 from glmjax.glm.sizes import SHORTEST_CROP
 from glmjax.glm.text import InputRow
 
@@ -74,12 +76,20 @@ def crop_length(config: Config, group: Stream) -> Array:
     return SHORTEST_CROP + below(group.bits("crop length"), config.seq_length - 1 - SHORTEST_CROP)
 
 
-def _segments(text: InputRow, group: Stream, stream: Stream) -> tuple[Segments, Array, Array]:
+def _choose(config: Config, group: Stream) -> Choices:
+    shares = config.shares
+    outcomes = [config.single_span_prob, shares["bert"] - config.single_span_prob, shares["sentence"], shares["gpt"]]
+    outcome = materialize(pick(group.bits("objective"), outcomes))
+    shortened = chance(materialize(group.bits("shorten")), config.short_seq_prob)
+    length = materialize(crop_length(config, group)) if config.short_seq_prob else jnp.int32(config.seq_length)
+    return Choices(jnp.maximum(outcome - 1, BERT), outcome == 0, shortened, length)
+
+
+def _segments(text: InputRow, choices: Choices, stream: Stream) -> tuple[Segments, Array, Array]:
     """Return the row's segments, which of them open a crop, and whether documents had to be left out."""
     config, segments, opens_crop = text.config, Segments.whole(text.length), jnp.zeros(1, bool)
     if config.short_seq_prob:
-        shortened = chance(materialize(group.bits("shorten")), config.short_seq_prob)
-        target = materialize(crop_length(config, group))
+        shortened, target = choices.shortened, choices.crop_length
         starts = below(stream.bits("crop", iota(config.room.crops)), jnp.maximum(text.length - 1 - target, 1))
         segments = jax.tree.map(
             lambda crops, whole: materialize(jnp.where(shortened, crops, jnp.pad(whole, (0, len(crops) - 1)))),
@@ -93,47 +103,47 @@ def _segments(text: InputRow, group: Stream, stream: Stream) -> tuple[Segments, 
     return documents, opens_crop, total(documents.length) < total(segments.length)
 
 
-def sample_row(config: Config, row: Rows, key: Stream) -> Blanks:
-    """Draw a row's objective, crops and spans. Only what the config can draw is compiled."""
-    text = InputRow.of(config, row)
-    group, stream = fork(key, "group", row.index // config.group_size), fork(key, "row", row.index)
-    shares = config.shares
-    outcomes = [config.single_span_prob, shares["bert"] - config.single_span_prob, shares["sentence"], shares["gpt"]]
-    outcome = materialize(pick(group.bits("objective"), outcomes))
-    single, objective = outcome == 0, jnp.maximum(outcome - 1, BERT)
-    segments, opens_crop, cut = _segments(text, group, stream)
-
-    choices, suffix = {}, None
+def _sample_spans(text: InputRow, choices: Choices, group: Stream, stream: Stream) -> SampledRow:
+    """Draw a row's segments and spans. Only the objectives that the config can draw are compiled."""
+    config, shares, objective = text.config, text.config.shares, choices.objective
+    segments, opens_crop, cut = _segments(text, choices, stream)
+    results, suffix = {}, None
     if shares["sentence"]:
         # A row has one objective, so its documents or its sentences go into the one table.
         marks = BitSet(
             materialize(jnp.where(objective == SENTENCE, text.sentence_ends.words, text.document_ends.words))
         )
         intervals = text.intervals(marks, segments, opens_crop, config.room.sentences)
-        choices[SENTENCE] = objectives.sentence(text, stream, segments, intervals)
+        results[SENTENCE] = objectives.sentence(text, stream, segments, intervals)
     elif shares["bert"]:
         intervals = text.intervals(text.document_ends, segments, opens_crop, config.room.documents)
     if shares["bert"]:
-        choices[BERT] = objectives.bert(config, stream, segments, intervals.head(config.room.documents), single)
+        documents = intervals.head(config.room.documents)
+        results[BERT] = objectives.bert(config, stream, segments, documents, choices.single)
     if shares["gpt"]:
-        choices[GPT], suffix = objectives.gpt(text, group, stream, segments, opens_crop)
+        results[GPT], suffix = objectives.gpt(text, group, stream, segments, opens_crop)
         suffix &= objective == GPT
-    chosen = jnp.clip(sum(objective >= name for name in choices) - 1, 0).astype(jnp.int32)
-    choices = dict(sorted(choices.items()))
-    spans, fewer = jax.tree.map(lambda *each: materialize(lax.select_n(chosen, *each)), *choices.values())
+    spans, fewer = objectives.for_objective(objective, results)
+    return SampledRow(segments, opens_crop, spans, suffix, cut, fewer)
 
+
+def sample_row(config: Config, row: Rows, key: Stream) -> Blanks:
+    """Draw a row's objective, crops and spans."""
+    text = InputRow.of(config, row)
+    group, stream = fork(key, "group", row.index // config.group_size), fork(key, "row", row.index)
+    choices = _choose(config, group)
+    sampled = (full_sampler.sample_spans if config.full_rows else _sample_spans)(text, choices, group, stream)
     split = group_is_split(config, row.index)
-    status = flags((cut, Status.CUT), (fewer, Status.FEWER_SPANS), (split, Status.SPLIT_GROUP))
     blanks = Blanks(
-        spans,
-        objective,
-        status,
-        segments=segments if config.short_seq_prob or config.isolate_documents else None,
-        opens_crop=opens_crop if config.short_seq_prob else None,
-        suffix=suffix,
-        single_span=single if config.single_span_prob else None,
+        sampled.spans,
+        choices.objective,
+        flags((sampled.cut, Status.CUT), (sampled.fewer, Status.FEWER_SPANS), (split, Status.SPLIT_GROUP)),
+        segments=sampled.segments if config.full_rows or config.short_seq_prob or config.isolates else None,
+        opens_crop=sampled.opens_crop if config.short_seq_prob else None,
+        suffix=sampled.suffix,
+        single_span=choices.single if config.single_span_prob else None,
     )
-    return blanks if config.masked_lm else _with_layout_draws(text, stream, segments, blanks)
+    return blanks if config.masked_lm else _with_layout_draws(text, stream, sampled.segments, blanks)
 
 
 def _with_layout_draws(text: InputRow, stream: Stream, segments: Segments, blanks: Blanks) -> Blanks:

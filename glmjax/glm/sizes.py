@@ -116,6 +116,13 @@ def _round_up(size: int, step: int = 64) -> int:
     return -(-size // step) * step
 
 
+def _isolated_documents(config: "Config", crops: int) -> int:
+    """Return the most segments under `isolate_documents`. By default they hold a row of documents of one token."""
+    if (config.max_documents or 0) > MAX_SEGMENTS:
+        raise ValueError(f"isolate_documents takes up to {MAX_SEGMENTS} documents; lower max_documents")
+    return max(config.max_documents or min(_round_up(config.seq_length // 3 + 2 * crops, 8), MAX_SEGMENTS), crops)
+
+
 def _input_sizes(config: "Config") -> tuple[int, int, int, int]:
     """Return the most crops, input tokens, documents and segments of a row."""
     crops = (config.seq_length - 1) // SHORTEST_CROP if config.short_seq_prob else 1
@@ -129,12 +136,31 @@ def _input_sizes(config: "Config") -> tuple[int, int, int, int]:
 
 def least_width(config: "Config") -> int:
     """Return the width that holds the text and one span for each segment."""
+    if config.full_rows:
+        return config.seq_length
     _, size, _, segments = _input_sizes(config)
     return size + (0 if config.masked_lm else 2 * segments)
 
 
+def _full_sizes(config: "Config") -> Sizes:
+    """Full rows have no table of documents or sentences, and one of spans that serves all objectives."""
+    length = config.seq_length
+    crops = _round_up(length // SHORTEST_CROP, 8) if config.short_seq_prob else 1
+    segments = _isolated_documents(config, crops) if config.isolates else crops
+    spans = segments if config.shares["gpt"] else 1
+    if config.shares["bert"]:
+        lengths = config.average_block_length, config.max_block_length
+        spans = max(spans, span_bound(length, config.bert_ratio, *lengths, 0.0).spans + 1)
+    if config.shares["sentence"]:  # sentences are drawn with replacement, so a high ratio takes many draws
+        draws = -math.log(1 - min(config.gap_sentence_ratio, 0.99)) * length / SHORT_SENTENCE
+        spans = max(spans, int(draws + 4 * math.sqrt(draws)) + 1)
+    return Sizes(length, length, length, length, crops, segments, 0, 0, _round_up(spans, 8), 0)
+
+
 def sizes_for(config: "Config") -> Sizes:
     """Size the row and the tables of a `glm.Config`."""
+    if config.full_rows:
+        return _full_sizes(config)
     crops, size, documents, segments = _input_sizes(config)
     extra = segments - crops  # each isolated document may draw one span beyond its share
     spans, tokens, worst = segments, least_width(config), segments

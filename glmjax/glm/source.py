@@ -46,34 +46,40 @@ class GlmRows(ExcerptReader):
         """Decide which stretches each row holds. Only tokens beside the cuts are read."""
         width = self.config.seq_length
         row, column, document, offset, size = self._pick_documents(numbers)
-        long = np.flatnonzero((column == 0) & (size + 1 >= width))
-        skip = self._start(numbers[row[long]], offset[long], size[long])
-        offset[long] += skip
-        size[long] -= skip
         ends = column + size + 2 <= width
         cut = np.flatnonzero(~ends)
-        size[cut] = self._trim(offset[cut], width - column[cut]) - 1
+        space = width - column[cut]
+        size[cut] = (space if self.config.full_rows else self._trim(offset[cut], space)) - 1
         lengths = np.bincount(row, 1 + size + ends, len(numbers)).astype(np.int32)
         bounds = boundaries(np.bincount(row, minlength=len(numbers)))
         return Excerpts(width, bounds, lengths, document, row * width + column + 1, offset, size, ends)
 
     def _pick_documents(self, numbers: np.ndarray) -> list[np.ndarray]:
-        """Pick whole documents until each row is full. Return their row, column, number, offset and size."""
+        """Pick documents until each row is full. Return their row, column, number, offset and size."""
         width, starts = self.config.seq_length, self.text.starts
         row = np.flatnonzero(numbers >= 0)
         used, slot, count = np.zeros_like(row), FIRST_PICK, 1 + _SPARE_PICKS // len(numbers)
-        count = 1 if self.config.sample_one_document else count
+        only_one = self.config.sample_one_document and not self.config.full_rows
+        count = 1 if only_one else count
         found = []
         while True:
             documents = self._pick(numbers[row], slice(slot, slot + count))
             offset = starts[documents]
             size = starts[documents + 1] - offset - self._closed
-            after = used + (size + 2).cumsum(0)
-            column = after - size - 2
+            taken = size + 2
+            if slot == FIRST_PICK:
+                long = np.flatnonzero(size[0] + 1 >= width)
+                skip = self._start(numbers[row[long]], offset[0, long], size[0, long])
+                offset[0, long] += skip
+                size[0, long] -= skip
+                if self.config.full_rows:  # otherwise a long document is alone in its row, however little is left
+                    taken = size + 2
+            after = used + taken.cumsum(0)
+            column = after - taken
             fits = np.flatnonzero(column < width)
             found.append([row[fits % len(row)], *(field.take(fits) for field in (column, documents, offset, size))])
             unfilled = np.flatnonzero(after[-1] < width)
-            if self.config.sample_one_document or not len(unfilled):
+            if only_one or not len(unfilled):
                 break
             row, used, slot = row[unfilled], after[-1, unfilled], slot + count
             count = int((width - used.mean()) / np.minimum(size + 2, width).mean()) + 1 + _SPARE_PICKS // len(row)

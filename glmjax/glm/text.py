@@ -60,19 +60,25 @@ class InputRow:
         """Check a row's shape, and clip its length to it."""
         return cls(config, row.tokens, text_length(row, config.seq_length, "seq_length"))
 
-    def _where(self, member: Array) -> BitSet:
+    def where(self, member: Array) -> BitSet:
+        """Return the positions within the row's length at which `member` is true."""
         return BitSet.where(member).below(self.length)
 
     @functools.cached_property
     def document_ends(self) -> BitSet:
         """The positions of eos."""
-        return self._where(self.tokens == self.config.ids.eos)
+        return self.where(self.tokens == self.config.ids.eos)
+
+    @functools.cached_property
+    def document_starts(self) -> BitSet:
+        """The positions after eos."""
+        return self.document_ends.succeeding()
 
     @functools.cached_property
     def sentence_ends(self) -> BitSet:
         """The positions of terminators and of eos."""
         assert self.config.sentence_ends
-        return self._where(is_among(self.tokens, self.config.sentence_ends)) | self.document_ends
+        return self.where(is_among(self.tokens, self.config.sentence_ends)) | self.document_ends
 
     def crops(self, target: Array, draws: Array) -> Segments:
         """Cut crops of about `target` tokens at sentence ends, from starts at or before `draws`.
