@@ -18,6 +18,7 @@ class LoaderSettings(NamedTuple):
         shards: How many consecutive shards of the data are read side by side.
         task_share: The share of the steps that come from the loader's `tasks`.
         corpus_sentence_ends: Whether the rows depend on the terminators of the corpus's own tokenizer.
+        model_options: Options that only describe the model. A run resumes even if they have changed.
     """
 
     evaluation: bool = False
@@ -26,6 +27,7 @@ class LoaderSettings(NamedTuple):
     shards: int = 1
     task_share: float = 0.0
     corpus_sentence_ends: bool = False
+    model_options: tuple[str, ...] = ()
 
 
 class ExportSettings(NamedTuple):

@@ -30,6 +30,7 @@ class Blanks(PerRow):
         suffix: [B, C], the segments whose one span is a suffix.
         position_offset: [B, C], added to the first position row.
         single_span: [B], the bert rows that drew one span only.
+        evenly: [B], the bert rows whose spans were shared out evenly, as the original's rule would have lost some.
         hidden: In the shape of the batch's `tokens`: where a span token of Part B shows as dBLOCK.
         hidden_context: Tokens that Part A shows as dBLOCK, by index in the segments laid end to end.
 
@@ -48,6 +49,7 @@ class Blanks(PerRow):
     single_span: AnyArray | None = None
     hidden: AnyArray | None = None
     hidden_context: AnyArray | None = None
+    evenly: AnyArray | None = None
 
     @property
     def shortened(self) -> AnyArray | None:

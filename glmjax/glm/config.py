@@ -8,7 +8,7 @@ from typing import Self
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, BaseConfig
 from glmjax.glm.ids import SpecialIds, published_ids
-from glmjax.glm.sizes import SHORTEST_CROP, Sizes, least_width, sizes_for, span_length_weights
+from glmjax.glm.sizes import MAX_SEGMENTS, SHORTEST_CROP, Sizes, least_width, sizes_for, span_length_weights
 
 _PROBABILITIES = (
     *("bert_prob", "gap_sentence_prob", "single_span_prob", "short_seq_prob", "gpt_infill_prob"),
@@ -93,6 +93,8 @@ class Config(BaseConfig):
         self._check_ids()
         if self.full_rows and self.width not in (None, self.seq_length):
             raise ValueError(f"full rows are seq_length={self.seq_length} wide, not width={self.width}; omit width")
+        if self.isolates and (self.max_documents or 0) > MAX_SEGMENTS:
+            raise ValueError(f"isolate_documents takes up to {MAX_SEGMENTS} documents; lower max_documents")
         least = least_width(self)
         if self.width is not None:
             self._check(checks.integer, "width", low=least, high=4 * MAX_LENGTH)

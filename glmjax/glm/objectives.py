@@ -12,9 +12,9 @@ from glmjax.device.arithmetic import draws, share_of
 from glmjax.device.blanks import ORDER_BITS, Segments, Spans
 from glmjax.device.fusion import materialize
 from glmjax.device.partition import Partition
-from glmjax.device.tables import iota, offsets, put, take, total
+from glmjax.device.tables import iota, offsets, put, running_sum, take, total
 from glmjax.glm.config import Config
-from glmjax.glm.placement import place, regions_of
+from glmjax.glm.placement import place, regions_of, share_evenly
 from glmjax.glm.text import InputRow, Intervals
 
 LONGEST_SENTENCE = 128
@@ -40,6 +40,7 @@ class SampledRow(NamedTuple):
     suffix: Array | None
     cut: Array
     fewer: Array
+    evenly: Array | None = None
 
 
 class SampledSpans(NamedTuple):
@@ -67,14 +68,16 @@ def order_keys(stream: Stream, purpose: str, count: int) -> Array:
 
 
 def _limit_counts(config: Config, segments: Segments, counts: Array) -> Array:
-    """Lower span counts until the row fits its width. Every segment keeps its first span."""
+    """Lower span counts until the row fits its width. The segments' first spans go last."""
     if config.sentinel_token and not config.masked_lm:
         counts = jnp.minimum(counts, len(config.ids.sentinel_sop))
     most: Array | int = config.room.spans
     if not config.masked_lm:
         most = jnp.minimum(most, (config.room.tokens - total(segments.length)) // 2)
     first = jnp.minimum(counts, 1)
-    return materialize(first + jnp.clip(most - total(first) - offsets(counts - first), 0, counts - first))
+    if config.isolates:  # only so many segments can outnumber the spans
+        first = materialize(first * (running_sum(first) <= most))
+    return materialize(first + jnp.clip(most - total(first) - offsets(counts - first), 0, (counts - first) * first))
 
 
 def _draw_lengths(config: Config, stream: Stream, quotas: Array) -> tuple[Array, Partition, Array]:
@@ -92,8 +95,13 @@ def _draw_lengths(config: Config, stream: Stream, quotas: Array) -> tuple[Array,
     return lengths, supply, supply.sums(supply.live & (supply.sum_ahead(lengths) < supply.spread(quotas)))
 
 
-def bert(config: Config, stream: Stream, segments: Segments, documents: Intervals, single: Array) -> SampledSpans:
-    """Blank spans of Poisson lengths until they cover `bert_ratio` of each segment, or a `single` one."""
+def bert(
+    config: Config, stream: Stream, segments: Segments, documents: Intervals, single: Array
+) -> tuple[SampledSpans, Array]:
+    """Blank spans of Poisson lengths until they cover `bert_ratio` of each segment, or a `single` one.
+
+    Also say whether they had to be shared out evenly.
+    """
     quotas = jnp.maximum(share_of(config.bert_ratio, segments.length, config.seq_length) * ~single, 1)
     lengths, supply, wanted = _draw_lengths(config, stream, quotas * (segments.length > 0))
     regions = regions_of(config, documents, segments)
@@ -109,8 +117,11 @@ def bert(config: Config, stream: Stream, segments: Segments, documents: Interval
     fitting = jnp.where(kept.offset == 0, jnp.minimum(lengths, kept.spread(regions.longest)), lengths)
 
     bits, bound = draws(stream, "place", kept.size), config.room.span_tokens + 1
-    spans = place(config, regions, kept, materialize(fitting), bound, lambda bounds: below(bits, bounds))
-    return SampledSpans(spans, (spans.counts < wanted).any() | (total(lengths - fitting) > 0) | documents.overflow)
+    even = share_evenly(regions, kept, segments, documents.found, materialize(stream.bits("share")))
+    spans, evenly = place(config, regions, kept, materialize(fitting), bound, lambda bounds: below(bits, bounds), even)
+    meant = jnp.where(evenly, total(even.stop - even.first), total(kept.counts))
+    fewer = (kept.counts < wanted).any() | (total(spans.counts) < meant) | (total(lengths - fitting) > 0)
+    return SampledSpans(spans, fewer), evenly
 
 
 def sentence_candidates(text: InputRow, intervals: Intervals) -> tuple[Array, Array, Array]:
@@ -125,22 +136,27 @@ def sentence_candidates(text: InputRow, intervals: Intervals) -> tuple[Array, Ar
     return materialize(start), materialize(jnp.maximum(stop - start, 0)), is_sentence
 
 
-def sentence(text: InputRow, stream: Stream, segments: Segments, intervals: Intervals) -> SampledSpans:
+def sentence(
+    text: InputRow, stream: Stream, segments: Segments, opens_crop: Array, intervals: Intervals
+) -> SampledSpans:
     """Blank sentences in random order until they cover `gap_sentence_ratio` of each segment."""
     config, found = text.config, intervals.by_segment
     start, length, is_sentence = sentence_candidates(text, intervals)
     keys = order_keys(stream, "sentence", found.size) + ~is_sentence * 2**ORDER_BITS
     ahead = found.sum_ahead(length, keys, 2 * 2**ORDER_BITS)
-    quotas = found.spread(share_of(config.gap_sentence_ratio, segments.length, config.seq_length))
-    taken = (length > 0) & ((ahead == 0) | is_sentence & (ahead < quotas))
+    quotas = share_of(config.gap_sentence_ratio, segments.length, config.seq_length)
+    taken = (length > 0) & ((ahead == 0) | is_sentence & (ahead < found.spread(quotas)))
 
     wanted = found.sums(taken)
     kept = Partition(_limit_counts(config, segments, wanted), config.room.spans)
     number = found.sum_ahead(taken)
     entry = jnp.where(taken & (number < found.spread(kept.counts)), found.spread(kept.starts) + number, kept.size)
     source = put(kept.size, entry, iota(found.size))
-    spans = Spans(kept.live * take(start, source), kept.live * take(length, source), kept.counts)
-    return SampledSpans(spans, (kept.counts < wanted).any() | intervals.overflow)
+    start, length = kept.live * take(start, source), kept.live * take(length, source)
+    too_long = (length > LONGEST_SENTENCE) | (length >= text.length - 2) & ~opens_crop[0]  # 2: ENC and eos
+    quotas = kept.spread(jnp.maximum(quotas, 1))
+    start, length = shorten_blanks(start, length, too_long, quotas, draws(stream, "long sentence", kept.size))
+    return SampledSpans(Spans(start, length, kept.counts), (kept.counts < wanted).any())
 
 
 def gpt_kinds(text: InputRow, stream: Stream, segments: Segments, opens_crop: Array) -> tuple[Array, Array]:
@@ -171,8 +187,10 @@ def gpt(
     length = jnp.clip(sizes - 2, 0, materialize(least + below(group.bits("generation"), most - least + 1)))
 
     suffix, bits = gpt_kinds(text, stream, segments, opens_crop)
-    suffix &= length > 0
+    wanted = jnp.minimum(length, 1)
+    counts = _limit_counts(config, segments, wanted) if config.isolates else wanted
+    suffix &= counts > 0
     start = gpt_starts(text, segments, opens_crop, length, suffix, bits)
 
-    spans = Spans.one_each(jnp.minimum(length, 1), start, length, config.room.spans)
-    return SampledSpans(spans, jnp.zeros((), bool)), suffix
+    spans = Spans.one_each(counts, start, length, config.room.spans)
+    return SampledSpans(spans, (counts < wanted).any()), suffix

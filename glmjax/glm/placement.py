@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from glmjax.core.draws import below
 from glmjax.device.arithmetic import share_of
 from glmjax.device.bitset import BitSet
 from glmjax.device.blanks import Segments, Spans
@@ -15,6 +17,9 @@ from glmjax.device.partition import Partition
 from glmjax.device.tables import chain, get_in_bounds, iota, look_up, previous, put, running_sum, take
 from glmjax.glm.config import Config
 from glmjax.glm.text import Intervals
+
+_STEPS = 256
+"""Fractions of a span are counted in so many steps."""
 
 
 class Regions(NamedTuple):
@@ -34,6 +39,13 @@ class Regions(NamedTuple):
     longest: Array
 
 
+class Assignment(NamedTuple):
+    """Each region gets the entries [first, stop) of the list of lengths."""
+
+    first: Array
+    stop: Array
+
+
 def regions_of(config: Config, documents: Intervals, segments: Segments) -> Regions:
     """Strip documents of one leading ENC and of the segment's last token, and order them."""
     by_segment, start = documents.by_segment, documents.start + documents.has_enc
@@ -44,8 +56,8 @@ def regions_of(config: Config, documents: Intervals, segments: Segments) -> Regi
     return Regions(by_segment, start, size, turn, packed_start, by_segment.maxima(size))
 
 
-def _assign(config: Config, regions: Regions, spans: Partition, totals: Array, bound: int) -> tuple[Array, Array]:
-    """Assign the list of lengths to the regions in turn. Return the entries [first, stop) that each gets.
+def _assign(config: Config, regions: Regions, spans: Partition, totals: Array, bound: int) -> Assignment:
+    """Assign the list of lengths to the regions in turn, as the original does.
 
     A region takes lengths while their sum fits its quota, and a segment's final region takes the rest.
     The lengths 2 3 1 4 have the `totals` 0 2 5 6 10. Quotas of 4, 4 and the rest reach the totals 2, 6
@@ -61,23 +73,63 @@ def _assign(config: Config, regions: Regions, spans: Partition, totals: Array, b
         return jnp.minimum(get_in_bounds(spans_within, reach), limit)
 
     stop = chain(visit, jnp.zeros_like(totals[0]), jnp.where(is_final, bound, quota), turns.spread(spans.stops))
-    return look_up(materialize(previous(stop)), regions.turn), look_up(stop, regions.turn)
+    return Assignment(look_up(materialize(previous(stop)), regions.turn), look_up(stop, regions.turn))
+
+
+def share_evenly(regions: Regions, spans: Partition, segments: Segments, documents: Array, bits: Array) -> Assignment:
+    """Give each region a number of spans in proportion to its size, rounded up or down at random.
+
+    The original's quotas round down, so short documents get no span. ENC and eos are much of such a row, so here
+    the spans are as much fewer as the text between them is shorter. Each segment has so many `documents`.
+    """
+    by_segment = regions.by_segment
+    text = jnp.maximum(segments.length - 2 * documents + 1, 0)
+    counts = jnp.maximum(_scaled(spans.counts * _STEPS, text, segments.length), jnp.minimum(spans.counts, 1) * _STEPS)
+    sizes = materialize(by_segment.sum_ahead(regions.size) + regions.size)
+    reached = _scaled(by_segment.spread(counts), sizes, by_segment.sums(regions.size), by_segment)
+    stop = by_segment.spread(spans.starts) + (reached + 1 + below(bits, _STEPS - 1)) // _STEPS
+    stop = materialize(jnp.minimum(stop, by_segment.spread(spans.stops)))
+    return Assignment(
+        materialize(jnp.where(by_segment.offset == 0, by_segment.spread(spans.starts), previous(stop))), stop
+    )
+
+
+def _scaled(values: Array, part: Array, whole: Array, by_segment: Partition | None = None) -> Array:
+    """Return just under `values * part / whole`, with one division for each segment and no overflow."""
+    unit = np.uint32(2**32 - 1) // jnp.maximum(whole, 1).astype(jnp.uint32)
+    return below(part.astype(jnp.uint32) * (unit if by_segment is None else by_segment.spread(unit)), values)
 
 
 def place(
-    config: Config, regions: Regions, spans: Partition, lengths: Array, bound: int, draw: Callable[[Array], Array]
-) -> Spans:
+    config: Config,
+    regions: Regions,
+    spans: Partition,
+    lengths: Array,
+    bound: int,
+    draw: Callable[[Array], Array],
+    fallback: Assignment | None = None,
+) -> tuple[Spans, Array]:
     """Place each segment's shuffled `lengths` in its regions. Those that fit nowhere are left out.
 
     Args:
         spans: The entries of `lengths` by segment. Spare entries hold 0.
         bound: More than the lengths can total.
         draw: Takes a bound for each span, from left to right, and returns a uniform value below it.
+        fallback: Takes the place of the original's assignment if that would leave a span out.
+
+    Returns:
+        The spans, and whether the fallback placed them.
     """
     totals = running_sum(jnp.pad(lengths, (1, 0)))
-    first, stop = _assign(config, regions, spans, totals, bound)
     # Spans never touch, so each needs a gap after it; the last one's gap may lie past the region.
     spaced = materialize(totals + iota(len(totals)))
+    first, stop = _assign(config, regions, spans, totals, bound)
+    falls_back = jnp.zeros((), bool)
+    if fallback is not None:
+        loses = (look_up(spaced, stop) - look_up(spaced, first) > regions.size + 1).any()
+        places = ((fallback.stop > fallback.first) & (take(lengths, fallback.first) <= regions.size)).any()
+        falls_back = loses & places
+        first, stop = (materialize(jnp.where(falls_back, *both)) for both in zip(fallback, (first, stop), strict=True))
     before = look_up(spaced, first)
     reach = materialize(jnp.minimum(before + regions.size + 1, bound + spans.size))
     stop = materialize(jnp.minimum(stop, count_at_most(spaced[1:], reach, bound + spans.size + 1)))
@@ -89,8 +141,5 @@ def place(
     origin, beyond = by_region.spread(regions.packed_start), config.room.input
     shift = sort(jnp.where(by_region.live, origin + draw(by_region.spread(slack) + 1), beyond), beyond + 1)
     start = shift + take(spaced, source) + by_region.spread(regions.start - regions.packed_start - before)
-    return Spans(
-        materialize(by_region.live * start),
-        materialize(by_region.live * take(lengths, source)),
-        regions.by_segment.sums(stop - first),
-    )
+    start, length = materialize(by_region.live * start), materialize(by_region.live * take(lengths, source))
+    return Spans(start, length, regions.by_segment.sums(stop - first)), falls_back

@@ -42,6 +42,7 @@ class GlmRecipe(Recipe[Config]):
             shards=config.loader_scatter or 1,
             task_share=config.multi_task_ratio,
             corpus_sentence_ends=not config.sentence_ends,
+            model_options=() if config.sentinel_token else ("max_position_embeddings",),
         )
 
     def check_vocabulary(self, vocabulary: Vocabulary, owner: str, remedy: str) -> None:

@@ -68,7 +68,7 @@ from glmjax.glm.config import Config
 from glmjax.glm.full import sampler as full_sampler
 from glmjax.glm.objectives import Choices, SampledRow
 from glmjax.glm.sizes import SHORTEST_CROP
-from glmjax.glm.text import InputRow
+from glmjax.glm.text import InputRow, Thinning
 
 
 def crop_length(config: Config, group: Stream) -> Array:
@@ -107,24 +107,27 @@ def _sample_spans(text: InputRow, choices: Choices, group: Stream, stream: Strea
     """Draw a row's segments and spans. Only the objectives that the config can draw are compiled."""
     config, shares, objective = text.config, text.config.shares, choices.objective
     segments, opens_crop, cut = _segments(text, choices, stream)
-    results, suffix = {}, None
+    results, suffix, evenly, bits = {}, None, None, materialize(stream.bits("thinning"))
     if shares["sentence"]:
         # A row has one objective, so its documents or its sentences go into the one table.
         marks = BitSet(
             materialize(jnp.where(objective == SENTENCE, text.sentence_ends.words, text.document_ends.words))
         )
-        intervals = text.intervals(marks, segments, opens_crop, config.room.sentences)
-        results[SENTENCE] = objectives.sentence(text, stream, segments, intervals)
+        most = jnp.where(objective == SENTENCE, jnp.int32(config.room.sentences), config.room.documents)
+        intervals = text.intervals(marks, segments, opens_crop, config.room.sentences, Thinning(most, bits))
+        results[SENTENCE] = objectives.sentence(text, stream, segments, opens_crop, intervals)
     elif shares["bert"]:
-        intervals = text.intervals(text.document_ends, segments, opens_crop, config.room.documents)
+        size = config.room.documents
+        intervals = text.intervals(text.document_ends, segments, opens_crop, size, Thinning(size, bits))
     if shares["bert"]:
         documents = intervals.head(config.room.documents)
-        results[BERT] = objectives.bert(config, stream, segments, documents, choices.single)
+        results[BERT], evenly = objectives.bert(config, stream, segments, documents, choices.single)
+        evenly &= objective == BERT
     if shares["gpt"]:
         results[GPT], suffix = objectives.gpt(text, group, stream, segments, opens_crop)
         suffix &= objective == GPT
     spans, fewer = objectives.for_objective(objective, results)
-    return SampledRow(segments, opens_crop, spans, suffix, cut, fewer)
+    return SampledRow(segments, opens_crop, spans, suffix, cut, fewer, evenly)
 
 
 def sample_row(config: Config, row: Rows, key: Stream) -> Blanks:
@@ -141,6 +144,7 @@ def sample_row(config: Config, row: Rows, key: Stream) -> Blanks:
         segments=sampled.segments if config.full_rows or config.short_seq_prob or config.isolates else None,
         opens_crop=sampled.opens_crop if config.short_seq_prob else None,
         suffix=sampled.suffix,
+        evenly=sampled.evenly,
         single_span=choices.single if config.single_span_prob else None,
     )
     return blanks if config.masked_lm else _with_layout_draws(text, stream, sampled.segments, blanks)

@@ -118,8 +118,6 @@ def _round_up(size: int, step: int = 64) -> int:
 
 def _isolated_documents(config: "Config", crops: int) -> int:
     """Return the most segments under `isolate_documents`. By default they hold a row of documents of one token."""
-    if (config.max_documents or 0) > MAX_SEGMENTS:
-        raise ValueError(f"isolate_documents takes up to {MAX_SEGMENTS} documents; lower max_documents")
     return max(config.max_documents or min(_round_up(config.seq_length // 3 + 2 * crops, 8), MAX_SEGMENTS), crops)
 
 
@@ -127,10 +125,6 @@ def _input_sizes(config: "Config") -> tuple[int, int, int, int]:
     """Return the most crops, input tokens, documents and segments of a row."""
     crops = (config.seq_length - 1) // SHORTEST_CROP if config.short_seq_prob else 1
     documents = max(config.max_documents or _round_up(max(32, config.seq_length // 16) + crops - 1, 8), crops)
-    if config.isolate_documents and documents > MAX_SEGMENTS:
-        raise ValueError(
-            f"isolate_documents takes up to {MAX_SEGMENTS} documents, not {documents}; lower max_documents"
-        )
     return crops, config.seq_length - 1 + crops, documents, documents if config.isolate_documents else crops
 
 
@@ -176,12 +170,15 @@ def sizes_for(config: "Config") -> Sizes:
     width = config.width or default
     if width > default or config.shares["sentence"]:
         spans = max(spans, (width - size) // 2)
+    if config.isolates:  # the width suits the usual documents, but the tables hold the shortest too
+        documents = _isolated_documents(config, crops)
+        spans, worst = max(spans, min((width - size) // 2, documents)), worst + documents - segments
     spans = min(_round_up(spans, 8), worst)
     span_tokens = int(config.bert_ratio * size) + segments * len(config.span_length_weights)
     short_decoder = config.encoder_decoder and config.shares["bert"] == 1 and not config.width
     sentences = config.max_sentences or max(64, config.seq_length // SHORT_SENTENCE)
     if config.isolate_documents:
-        sentences += segments
+        sentences += documents
     crops = crops if crops < 8 else _round_up(crops, 8)  # tables of whole vectors run faster
     return Sizes(
         tokens=width,
@@ -189,9 +186,9 @@ def sizes_for(config: "Config") -> Sizes:
         decoder=min(width, _round_up(span_tokens + spans)) if short_decoder else width,
         input=size,
         crops=crops,
-        segments=segments if config.isolate_documents else crops,
+        segments=documents if config.isolate_documents else crops,
         documents=documents,
         sentences=max(sentences, documents),
         spans=spans,
-        span_tokens=span_tokens,
+        span_tokens=max(span_tokens, size) if config.isolates else span_tokens,
     )

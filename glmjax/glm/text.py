@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from glmjax.core.draws import below
 from glmjax.core.rows import Rows
 from glmjax.device.bitset import BitSet, is_among
 from glmjax.device.blanks import Segments
 from glmjax.device.fusion import materialize
 from glmjax.device.partition import Partition
 from glmjax.device.status import text_length
-from glmjax.device.tables import iota, previous, take, total
+from glmjax.device.tables import iota, previous, running_sum, take
 from glmjax.glm.config import Config
 
 
@@ -28,7 +29,7 @@ class Intervals(NamedTuple):
         stop: The mark that closes the interval or, if no mark does, the segment's end.
         open: Whether no mark closes it.
         has_enc: Whether the token at `start` is an ENC.
-        overflow: Whether the row has more intervals than the table can hold.
+        found: [C], how many intervals each segment has, of which the table may hold only some.
     """
 
     by_segment: Partition
@@ -36,15 +37,21 @@ class Intervals(NamedTuple):
     stop: Array
     open: Array
     has_enc: Array
-    overflow: Array
+    found: Array
 
     def head(self, size: int) -> "Intervals":
         """Keep the first `size` entries."""
         if size >= self.by_segment.size:
             return self
-        counts = self.by_segment.counts
         columns = (self.start[:size], self.stop[:size], self.open[:size], self.has_enc[:size])
-        return Intervals(Partition(counts, size), *columns, self.overflow | (total(counts) > size))
+        return Intervals(Partition(self.by_segment.counts, size), *columns, self.found)
+
+
+class Thinning(NamedTuple):
+    """Of more than `most` intervals, keep `most` at even steps from a random one, so that each has the same chance."""
+
+    most: Array | int
+    bits: Array
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -96,24 +103,38 @@ class InputRow:
         """Say which positions hold an ENC, or are `forced` to because they open a crop."""
         return forced | (take(self.tokens, positions) == self.config.ids.ENC)
 
-    def intervals(self, marks: BitSet, segments: Segments, opens_crop: Array, size: int) -> Intervals:
-        """Cut each segment at `marks`, into a table of `size`. Entries that it cannot fill are open and empty."""
+    def intervals(
+        self, marks: BitSet, segments: Segments, opens_crop: Array, size: int, thinning: Thinning | None = None
+    ) -> Intervals:
+        """Cut each segment at `marks`, into a table of `size`. Its spare entries are open and empty.
+
+        Without `thinning`, the intervals that do not fit the table are the last.
+        """
         # A mark closes an interval, and opens another unless it is the segment's last token.
         first = segments.start + opens_crop
         bounds = jnp.stack([first, jnp.maximum(segments.stop - 1, first), segments.stop])
         marks_before, before_last, before_stop = marks.rank(bounds.ravel()).reshape(bounds.shape)
-        counts = (segments.length > 0) * (before_last - marks_before + 1)
-        by_segment, closing = Partition(counts, size), marks.members(size)
-        mark = by_segment.spread(marks_before) + by_segment.offset  # numbered in the input row
-        is_first, is_open = by_segment.offset == 0, mark == by_segment.spread(before_stop)
-        if self.config.short_seq_prob or len(counts) > 1:
-            closing = take(closing, mark)
-        # A crop may lie past the input row's first `size` marks, which are all that were located.
-        known = by_segment.live & (is_open & is_first | (mark - is_open < size))
-        start = materialize(jnp.where(is_first, by_segment.spread(segments.start), previous(closing) + 1))
-        stop = materialize(jnp.where(known, jnp.where(is_open, by_segment.spread(segments.stop), closing), start))
+        found = materialize((segments.length > 0) * (before_last - marks_before + 1))
+        ends, counts, number = running_sum(found), found, iota(size)
+        if thinning is not None:
+            point = 30 - self.config.room.input.bit_length()  # steps have so many binary places
+            step = materialize(
+                jnp.maximum((ends[-1] << point) // thinning.most + (ends[-1] > thinning.most), 1 << point)
+            )
+            phase = below(thinning.bits, step) * (step > 1 << point)
+            reached = materialize(((ends << point) - phase + step - 1) // step)
+            counts, number = reached - previous(reached), jnp.minimum(number, reached[-1]) * step + phase >> point
+        by_segment = Partition(counts, size)
+        mark = materialize(number + by_segment.spread(marks_before - previous(ends)))  # numbered in the input row
+        is_open = ~by_segment.live | (mark == by_segment.spread(before_stop))
+        stop = materialize(
+            jnp.where(is_open, by_segment.spread(segments.stop), marks.select(mark, len(self.tokens) + 1))
+        )
+        is_first = mark == by_segment.spread(marks_before)
+        start = jnp.where(is_first, by_segment.spread(segments.start), marks.last(jnp.maximum(stop - 1, 0)) + 1)
+        start = materialize(jnp.where(by_segment.live, start, stop))
         has_enc = self.starts_with_enc(start, is_first & (by_segment.spread(opens_crop * np.int32(1)) > 0))
-        return Intervals(by_segment, start, stop, is_open | ~known, has_enc, total(counts) > total(known))
+        return Intervals(by_segment, start, stop, is_open, has_enc, found)
 
     def documents(self, segments: Segments, opens_crop: Array) -> tuple[Segments, Array]:
         """Make each document, with its eos, a segment of its own. Also return which of them open a crop."""

@@ -150,6 +150,8 @@ def test_distributions(case):
         chosen &= True if mine.shortened is None else ~mine.shortened
         mine, shown = mine[chosen], hidden[wanted["row"] :: size][chosen]
         fewer = mine.status & Status.FEWER_SPANS != 0
+        if mine.evenly is not None:  # where the original drops spans, ours are shared out anew
+            fewer |= mine.evenly
         name = f"{wanted['mode']} row {wanted['row']}"
         tests[f"{name} dropped"] = two_binomials(
             fewer.sum(), len(mine), wanted["dropped"], wanted["dropped"] + wanted["count"]

@@ -59,7 +59,7 @@ def test_placement():
             text = InputRow.of(config, row)
             documents = text.intervals(text.document_ends, Segments.whole(text.length), WHOLE, config.room.documents)
             bounds = []
-            spans = place(
+            spans, _ = place(
                 config,
                 regions_of(config, documents, Segments.whole(text.length)),
                 Partition(lengths.lengths[None], len(draws)),

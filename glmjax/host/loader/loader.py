@@ -174,7 +174,8 @@ class Loader:
 
     def resume(self, saved: Mapping[str, object]) -> int:
         """Return the step to go on from. Refuse, saying what changed, if the batches would be different."""
-        whole, row = state.load(self._run, saved, {"config": self.config.defaults()})
+        free = [f"config.{name}" for name in recipe_of(self.config).loader_settings().model_options]
+        whole, row = state.load(self._run, saved, {"config": self.config.defaults()}, free)
         micro, rest = divmod(row, self.local_size * self.world_size)
         if rest or micro >= self.accumulation:
             raise ValueError(

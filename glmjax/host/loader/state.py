@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from glmjax.core import checks
 
@@ -36,10 +36,13 @@ def save(run: Mapping[str, object], step: int, row: int) -> dict[str, object]:
     return {"version": VERSION, "step": step, "row": row, "run": dict(flatten(run))}
 
 
-def load(run: Mapping[str, object], state: object, defaults: Mapping[str, object]) -> tuple[int, int]:
+def load(
+    run: Mapping[str, object], state: object, defaults: Mapping[str, object], free: Iterable[str]
+) -> tuple[int, int]:
     """Return a state's step and row, or say how its run differs from this one.
 
     `defaults` stand in for the options that an earlier release did not have, and so did not save.
+    The settings named in `free` may differ.
     """
     if not (isinstance(state, Mapping) and "version" in state):
         raise TypeError(f"state must be the dict that loader.state gave, got {state!r:.80}")
@@ -48,7 +51,11 @@ def load(run: Mapping[str, object], state: object, defaults: Mapping[str, object
     if not isinstance(then := state.get("run"), Mapping):
         raise ValueError("the state is damaged: it does not describe its run")
     now = dict(flatten(run))
-    then = {name: value for name, value in flatten(defaults) if name in now} | dict(then)
+    then = (
+        {name: value for name, value in flatten(defaults) if name in now}
+        | dict(then)
+        | {name: now[name] for name in free}
+    )
     if changed := changes(then, now):
         raise ValueError(
             f"cannot resume, because the batches would differ: {'; '.join(changed)}. "
