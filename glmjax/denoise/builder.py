@@ -24,7 +24,7 @@ def _length(config: Config, row: Rows) -> Array:
 def build(config: Config, row: Rows, key: Stream) -> AnyBatch:
     """Draw one row's blanks, and lay it out."""
     length = _length(config, row)
-    objective, noise = sample_row(config, row.tokens, length, fork(key, "row", row.index))
+    objective, noise = sample_row(config, row, length, fork(key, "row", row.index))
     return NoisedRow(config, row, length, objective, noise).batch()
 
 

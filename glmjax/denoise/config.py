@@ -123,6 +123,10 @@ class Config(BaseConfig):
         """How many documents of a full row can be rearranged."""
         return self.max_infills or max(self.seq_length // 64, 2)
 
+    def listed_documents(self, crowded: bool = False) -> int:
+        """Return how many documents of a row fill-in-the-middle tells apart. The loader marks `crowded` rows."""
+        return max(2 * self.infills + 4, self.row_length // 6 * crowded)
+
     def _fits(self, denoiser: Denoiser, length: int) -> bool:
         width = self.seq_length - len(self.mode_ids(denoiser))
         if self.encoder_decoder:

@@ -12,7 +12,7 @@ from glmjax.core.facts import ExportSettings, SpanLengths
 from glmjax.core.recipe import RECIPES, Recipe
 from glmjax.core.rows import BaseRows, Rows
 from glmjax.core.vocabulary import Vocabulary
-from glmjax.denoise import builder
+from glmjax.denoise import builder, source
 from glmjax.denoise.config import Config
 from glmjax.denoise.presets import PRESETS, preset
 from glmjax.host.loader.documents import Documents
@@ -41,7 +41,7 @@ class DenoiseRecipe(Recipe[Config]):
             raise ValueError(f"sentinel_ids are T5's, but in {owner} those ids are text; {remedy}")
 
     def reader(self, documents: Documents) -> Reader:
-        return documents.joined(self.config.row_length, self.config.eos_id)
+        return source.reader(self.config, documents)
 
     def spans(self, batch: AnyBatch) -> SpanLengths | None:
         if "span_lengths" not in batch.extras:  # an objective of the user's that does not call `blank`

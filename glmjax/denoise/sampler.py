@@ -8,12 +8,14 @@ import numpy as np
 from jax import Array, lax
 
 from glmjax.core.draws import Stream, below, pick
-from glmjax.denoise.config import Config
+from glmjax.core.rows import Rows
+from glmjax.denoise.config import FIM_IDS, Config
+from glmjax.denoise.rows import CrowdedRows
 from glmjax.device.bitset import BitSet
 from glmjax.device.blanks import Segments, Spans
 from glmjax.device.fusion import materialize
 from glmjax.device.ordering import sort
-from glmjax.device.tables import iota, previous, running_sum, take
+from glmjax.device.tables import iota, offsets, previous, running_sum, take
 
 _TAKEN, _FREE = -1, -2
 
@@ -89,39 +91,82 @@ def cut_suffix(stream: Stream, length: Array, longest: Array) -> Noise:
     return Noise.whole(length, length - size, size, jnp.minimum(length, 1))
 
 
-def _documents(config: Config, tokens: Array, length: Array) -> tuple[Segments, Array]:
-    """Cut a row after each eos, and say which segments end in one. The last segment takes all the remaining text."""
-    most = 2 * config.infills + 4
-    ends = BitSet.where(tokens == config.eos_id).below(length)
-    closed = iota(most + 1) < jnp.minimum(ends.rank(length), most)
-    stop = materialize(jnp.where(closed, ends.members(most + 1) + 1, length))
-    return Segments(previous(stop), stop - previous(stop)), closed
+class _Candidates(NamedTuple):
+    """A row's segments, and which of them may be rearranged.
+
+    Attributes:
+        size: [C], the tokens that may be rearranged; 0 where a segment stands for documents that stay as they are.
+        runs: Into how many runs the documents were divided. Only those of one run may be rearranged.
+    """
+
+    segments: Segments
+    size: Array
+    runs: Array
 
 
-def fill_middles(config: Config, stream: Stream, tokens: Array, length: Array, objective: Array) -> Noise:
+def _documents(config: Config, row: Rows, length: Array, bits: Array) -> _Candidates:
+    """Cut a row after each eos.
+
+    If the table is too short for that, divide the documents into equal runs and draw one. The text before
+    that run is then one segment, and so is the text after it.
+    """
+    most = config.listed_documents(isinstance(row, CrowdedRows))
+    ends = BitSet.where(row.tokens == config.eos_id).below(length)
+    closed, count = ends.rank(length), ends.rank(jnp.maximum(length - 1, 0)) + 1
+    runs = materialize(jnp.where(count > most, lax.div(count + most - 2, most - 1), 1))
+    listed = materialize(lax.div(count + runs - 1, runs))
+    first = materialize(below(bits, runs) * listed)
+    skipped, number = jnp.maximum(first - 1, 0), iota(most + 1)
+    document = number + skipped
+    in_run, has_eos = (first <= document) & (document < first + listed), document < jnp.minimum(closed, first + listed)
+    stop = materialize(jnp.where(has_eos, _without_first(ends, skipped).members(most + 1) + 1, length))
+    segments = Segments(previous(stop), stop - previous(stop))
+    return _Candidates(segments, materialize((segments.length - has_eos) * in_run), runs)
+
+
+def _without_first(members: BitSet, count: Array) -> BitSet:
+    """Remove the first `count` members. Bisection finds, in every word at once, how many of its low bits go."""
+    words = members.words
+    surplus = materialize(count - offsets(materialize(lax.population_count(words).astype(jnp.int32))))
+    width = jnp.zeros_like(words)
+    for step in (16, 8, 4, 2, 1):
+        low = lax.population_count(words & ((1 << (width + step)) - 1)).astype(jnp.int32)
+        width = jnp.where(low <= surplus, width + step, width)
+    whole = lax.population_count(words).astype(jnp.int32) <= surplus
+    return BitSet(materialize(jnp.where(whole, 0, words >> width << width)))
+
+
+def _some(wanted: Array, room: Array, bits: Array) -> Array:
+    """Keep at most `room` of the `wanted`, each with the same chance: count them in a circle from a drawn one."""
+    place = running_sum(wanted)
+    turned = place - 1 - materialize(below(bits, place[-1]))
+    return wanted & (jnp.where(turned < 0, turned + place[-1], turned) < room)
+
+
+def fill_middles(config: Config, stream: Stream, row: Rows, length: Array, objective: Array) -> Noise:
     """Blank what lies between two uniform points: in the row for an encoder, or else in some of its documents."""
 
-    def tosses(bits: Array, option: str) -> Array:
-        limits = [round(getattr(each, option) * 2**30) for each in config.denoisers]
-        return (bits >> 2).astype(jnp.int32) < of_denoiser(limits, objective)
+    def limit(option: str) -> Array:
+        return of_denoiser([round(getattr(each, option) * 2**30) for each in config.denoisers], objective)
 
-    segments, closed = Segments.whole(length), jnp.zeros(1, bool)
+    run_bits, room_bits = map(materialize, stream.pair("crowding"))
+    segments, size, runs = Segments.whole(length), length[None], jnp.int32(1)
     if not config.encoder_decoder:
-        segments, closed = _documents(config, tokens, length)
-    number, size = iota(len(closed)), materialize(segments.length - closed)
+        segments, size, runs = _documents(config, row, length, run_bits)
+    number = iota(len(size))
     coin, order = map(materialize, stream.pair("infill", number))
     wanted = chosen = size > 0
     if not config.encoder_decoder:
-        wanted &= tosses(coin, "fim_rate") | (number == len(number) - 1)
+        wanted &= below(coin, materialize(2**30 // runs)) < limit("fim_rate")  # the drawn run makes up for the others
         mode = of_denoiser([len(config.mode_ids(each)) for each in config.denoisers], objective)
-        chosen = wanted & (number < len(number) - 1) & (3 * running_sum(wanted) <= config.seq_length - mode - length)
+        chosen = _some(wanted, materialize((config.seq_length - mode - length) // len(FIM_IDS)), room_bits)
     a, b = (materialize(below(bits, size + 1)) for bits in stream.pair("middle", number))
     start, middle = segments.start + jnp.minimum(a, b), jnp.abs(a - b)
     return Noise(
         Segments(segments.start, jnp.where(chosen, size, segments.length)),  # the layout closes the chosen itself
         Spans.one_each(chosen.astype(jnp.int32), start, middle, len(number)),
-        chosen & tosses(order, "fim_spm_rate"),
-        (wanted & ~chosen).any(),
+        chosen & ((order >> 2).astype(jnp.int32) < limit("fim_spm_rate")),
+        (wanted & ~chosen).any() | (runs > 1),
     )
 
 
@@ -131,16 +176,17 @@ def _select(which: Array, *choices: Array) -> Array:
     return materialize(lax.select_n(which, *padded))
 
 
-def sample_row(config: Config, tokens: Array, length: Array, stream: Stream) -> tuple[Array, Noise]:
+def sample_row(config: Config, row: Rows, length: Array, stream: Stream) -> tuple[Array, Noise]:
     """Draw a row's objective and blanks. Only the kinds that the config has are compiled."""
     objective = materialize(pick(stream.bits("objective"), [each.share for each in config.denoisers]))
     # The published formulas round floats, so the host tabulates their results.
-    tables = np.array([each.noise(np.arange(len(tokens) + 1)) for each in config.denoisers], np.int32)
-    noise, count = (take(jnp.asarray(tables[:, n].ravel()), objective * (len(tokens) + 1) + length) for n in (0, 1))
+    width = len(row.tokens)
+    tables = np.array([each.noise(np.arange(width + 1)) for each in config.denoisers], np.int32)
+    noise, count = (take(jnp.asarray(tables[:, n].ravel()), objective * (width + 1) + length) for n in (0, 1))
     samplers = {
         "spans": lambda: corrupt_spans(config, stream, length, noise, count),
         "prefix": lambda: cut_suffix(stream, length, noise),
-        "fim": lambda: fill_middles(config, stream, tokens, length, objective),
+        "fim": lambda: fill_middles(config, stream, row, length, objective),
     }
     kinds = list(filter(config.has_kind, samplers))
     which = of_denoiser([kinds.index(each.kind) for each in config.denoisers], objective)
