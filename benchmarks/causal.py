@@ -9,8 +9,8 @@ import numpy as np
 
 import glmjax
 from benchmarks import peers
-from benchmarks.fine_tuning import STEPS, dense, device_cases, mindformers
-from benchmarks.harness import Case, Work
+from benchmarks.fine_tuning import BOOL, COMPACT, STEPS, dense, device_cases, export_case, mindformers
+from benchmarks.harness import Case, Work, unequal
 from glmjax import causal
 
 SHAPES = {"small": (2, 1024), "usual": (16, 1024), "large": (8, 4096)}
@@ -60,22 +60,24 @@ def cases(size: str) -> Iterator[Case]:
     count, width = SHAPES[size]
     ids = [random_ids(count, width, 200, seed) for seed in range(STEPS)]
     batches, shape, usual = [glmjax.Rows.from_array(each) for each in ids], f"{count}×{width}", size == "usual"
-    config, original = causal.preset("pangu"), pangu(ids)
-    others = {"mindformers": original, "NumPy, compact": lambda n: vectorised(ids[n % STEPS], False)}
+    config, original = causal.preset("pangu"), {"mindformers": pangu(ids)}
+    yield export_case("pangu", shape, config, batches, "pangu", original)
+    others = unequal(original, COMPACT) | {"NumPy, compact": lambda n: vectorised(ids[n % STEPS], False)}
     yield from device_cases("pangu", shape, config, batches, others, 500 if usual else None)
 
     documents = [part[:-1] for each in ids for row in each for part in np.split(row, np.flatnonzero(row == EOD) + 1)]
     corpus = glmjax.Corpus.from_lists([document for document in documents if len(document)])
     loader = glmjax.Loader(corpus, config.replace(seq_length=width), batch_size=count)
-    yield Case("pangu", "loader", shape, lambda n: glmjax.collate(config, *loader[n]), {"mindformers": original})
+    yield Case("pangu", "loader", shape, lambda n: glmjax.collate(config, *loader[n]), unequal(original, COMPACT))
 
     step = jax.jit(lambda rows: dense(config, rows))
-    others = {"mindformers": original, "NumPy": lambda n: vectorised(ids[n % STEPS], True)}
+    others = unequal(original, BOOL) | {"NumPy": lambda n: vectorised(ids[n % STEPS], True)}
     yield Case("pangu", "dense bool", shape, lambda n: step(batches[n % STEPS]), others, target=50 if usual else None)
 
     switches = {"reset_position_ids": True, "reset_attention_mask": True, "eod_mask_loss": True}
     all_on, others = causal.preset("megatron", eod_id=EOD, **switches), {"megatron-core": megatron(ids)}
-    yield from device_cases("megatron", shape, all_on, batches, others, 500 if usual else None)
+    yield export_case("megatron", shape, all_on, batches, "megatron", others)
+    yield from device_cases("megatron", shape, all_on, batches, unequal(others, COMPACT), 500 if usual else None)
 
     if size == "large":
         for document in (8, 8192):

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 import glmjax
-from benchmarks.fine_tuning import STEPS, dense, device_cases, mindformers, random_pairs
-from benchmarks.harness import Case, Work
+from benchmarks.fine_tuning import BOOL, COMPACT, STEPS, dense, device_cases, export_case, mindformers, random_pairs
+from benchmarks.harness import Case, Work, unequal
 from glmjax import chatglm
 from glmjax.host.ragged import Ragged
 
@@ -49,7 +49,9 @@ def _cases(version: str, count: int, width: int) -> Iterator[Case]:
     lists = [random_pairs(count, width // 2, width // 2, seed) for seed in range(STEPS)]
     examples = Ragged.join([glmjax.Pairs.joined(*pair) for pair in lists], config.limits, None)
     batches = [examples.take(np.arange(count) + count * step) for step in range(STEPS)]
-    recipe, shape, others = f"chatglm {version}", f"{count}×{width}", {"mindformers": original(config, lists)}
+    recipe, shape, peer = f"chatglm {version}", f"{count}×{width}", {"mindformers": original(config, lists)}
+    yield export_case(recipe, shape, config, batches, "mindformers", peer)
+    others = unequal(peer, COMPACT) if version == "v1" else peer  # the later versions' trainer makes its own mask
     headline = version == "v1" and (count, width) in SHAPES["usual"]
     yield from device_cases(recipe, shape, config, batches, others, 100 if headline else None)
     yield Case(
@@ -59,7 +61,7 @@ def _cases(version: str, count: int, width: int) -> Iterator[Case]:
     yield Case(recipe, "loader", shape, lambda n: glmjax.collate(config, *loader[n]), others)
     if version == "v1":
         step = jax.jit(lambda rows: dense(config, rows))
-        yield Case(recipe, "dense bool", shape, lambda n: step(batches[n % STEPS]), others)
+        yield Case(recipe, "dense bool", shape, lambda n: step(batches[n % STEPS]), unequal(peer, BOOL))
 
 
 def cases(size: str) -> Iterator[Case]:

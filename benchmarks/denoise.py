@@ -89,11 +89,11 @@ def _interfaces(name: str, shape: str, config: denoise.Config, count: int, targe
     steps = [loader[step] for step in range(STEPS)]
     ids, on_device = [rows.tokens for rows, _ in steps], jax.device_put(steps)
 
-    others: dict[str, Work] = {"LLM Foundry": lambda n: foundry_rows(config, ids[n % STEPS])}
+    others: dict[str, Work] = {"LLM Foundry's loop over rows": lambda n: foundry_rows(config, ids[n % STEPS])}
     if name == "fim":
-        others = {"NumPy by document": lambda n: looped_fim(config, ids[n % STEPS], rng)}
+        others = {"NumPy's loop over documents": lambda n: looped_fim(config, ids[n % STEPS], rng)}
     elif name == "t5":
-        others["vectorised NumPy"] = lambda n: vectorised_t5(config, ids[n % STEPS], rng)
+        others = {"vectorised NumPy": lambda n: vectorised_t5(config, ids[n % STEPS], rng)} | others
     stacked = jax.tree.map(lambda *leaves: jax.numpy.stack(leaves), *on_device)
     step = jax.jit(functools.partial(glmjax.collate, config))
     scan = jax.jit(lambda inputs: jax.lax.scan(lambda _, each: (None, step(*each)), None, inputs)[1])

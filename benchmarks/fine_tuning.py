@@ -11,9 +11,12 @@ import numpy as np
 import glmjax
 from benchmarks import peers
 from benchmarks.harness import Case, Work, compiled_bytes
+from glmjax.interop import to_numpy
 
 STEPS = 8
 """How many different batches each case cycles through."""
+COMPACT = "its mask is dense, ours compact"
+BOOL = "its mask has wider entries than our bools"
 
 
 def mindformers(name: str) -> ModuleType:
@@ -43,6 +46,15 @@ def dense(config: Any, rows: Any) -> tuple[Any, jax.Array]:
     """Build a batch and its square bool mask."""
     batch = glmjax.collate(config, rows)
     return batch, batch.mask.dense()
+
+
+def export_case(
+    recipe: str, shape: str, config: Any, batches: Sequence[Any], trainer: str, others: dict[str, Work]
+) -> Case:
+    """Time the work that the original does: from rows in NumPy to its own columns in NumPy, square mask included."""
+    return Case(
+        recipe, "exported", shape, lambda n: to_numpy(glmjax.collate(config, batches[n % STEPS]), trainer), others
+    )
 
 
 def _in_a_loop(step: Callable[[Any], Any]) -> Callable[[Any], Any]:

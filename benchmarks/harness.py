@@ -1,4 +1,4 @@
-"""Times glmjax beside a peer and beside writing the output, in one run and on equal work."""
+"""Times glmjax beside a peer and beside writing the output, in one run. Work is equal unless it is labelled."""
 
 import dataclasses
 import itertools
@@ -24,9 +24,10 @@ class Case:
     Attributes:
         interface: eager, jitted, scan, loader, torch, ascend, command and so on.
         ours: glmjax's work. It is called once, cold, before timing; that call gives the compile time.
-        peers: Other code that does the same work, by name.
+        peers: Other code that does the same work, by name. If the work differs, the name comes from `unequal`.
         floor: Writes the output alone. By default, allocates and fills arrays like the result's.
-        batches: How many batches one call of `ours` or `floor` builds. A peer builds one.
+        batches: How many batches one call of `ours` or `floor` builds.
+        peer_batches: By name, how many of our batches one call of a peer is worth; by default one.
         target: The least ratio to the first peer that the project aims for.
         memory: Returns the peak bytes of one call. By default, the result and what NumPy allocates.
     """
@@ -40,6 +41,7 @@ class Case:
     batches: int = 1
     target: float | None = None
     memory: Callable[[], int] | None = None
+    peer_batches: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +54,11 @@ class Result:
     floor: float | None
     first_call: float
     memory: int
+
+
+def unequal(peers: dict[str, Work], difference: str) -> dict[str, Work]:
+    """Label peers whose work is not the same as ours, so that the table says so beside the ratio."""
+    return {f"{name} (unequal: {difference})": work for name, work in peers.items()}
 
 
 def reference_file(name: str) -> Path | None:
@@ -123,7 +130,7 @@ def measure(case: Case, seconds: float = 0.3, rounds: int = 3) -> Result:
     return Result(
         case,
         ours=median["ours"] / case.batches,
-        peers={name: median[name] for name in case.peers},
+        peers={name: median[name] / case.peer_batches.get(name, 1) for name in case.peers},
         floor=median["floor"] / case.batches if floor else None,
         first_call=first_call,
         memory=case.memory() if case.memory else _peak_bytes(case.ours),

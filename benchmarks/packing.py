@@ -6,9 +6,10 @@ import numpy as np
 
 import glmjax
 from benchmarks.chatglm import original
-from benchmarks.fine_tuning import STEPS, device_cases, random_pairs
-from benchmarks.harness import Case, Work, reference_file
+from benchmarks.fine_tuning import COMPACT, STEPS, device_cases, random_pairs
+from benchmarks.harness import Case, Work, reference_file, unequal
 from glmjax import chatglm
+from glmjax.core.packed import Packed
 from glmjax.core.recipe import recipe_of
 from glmjax.host.packing import PackedExamples
 from glmjax.host.planner import PackingPlan
@@ -31,7 +32,7 @@ def advertisements(count: int) -> tuple[str, list[list[int]], list[list[int]]]:
 
 
 def first_fit(lengths: np.ndarray) -> Work:
-    """Return Grain's work for an epoch of examples that are already laid out."""
+    """Return Grain's work for an epoch of examples that are already laid out: tokens, segments and positions."""
     import grain
 
     examples = [{"tokens": np.ones(length, np.int32)} for length in lengths]
@@ -41,7 +42,7 @@ def first_fit(lengths: np.ndarray) -> Work:
 
 
 def cases(size: str) -> Iterator[Case]:
-    """Yield the planning of an epoch, the whole of `pack`, and the collation of packed rows."""
+    """Yield an epoch's finished rows, then its parts: the plan, `pack`, and the collation of packed rows."""
     name, prompts, answers = advertisements(COUNTS[size])
     config = chatglm.preset("v1")
     examples = Ragged(glmjax.Pairs.joined(prompts, answers), config.limits)
@@ -49,13 +50,19 @@ def cases(size: str) -> Iterator[Case]:
     grain = first_fit(lengths[0])
     fills = f"{packed.fill[0]:.1%} full against {lengths[0].sum() / grain(0) / LENGTH:.1%}"
     shape, others = f"{len(examples)} {name} pairs at {LENGTH}, {fills}", {"Grain first-fit": grain}
-    yield Case("packing", "plan", shape, lambda _: PackingPlan.of(lengths, (LENGTH,)), others, target=10)
-    yield Case("packing", "pack", shape, lambda _: glmjax.pack(config, examples, LENGTH), others)
+
+    def pack(_: int) -> Packed:
+        return glmjax.pack(config, examples, LENGTH)
+
+    yield Case("packing", "finished rows", shape, lambda n: glmjax.collate(config, pack(n)), others, target=10)
+    yield Case("packing", "pack", shape, pack, unequal(others, "it also writes segments and positions"))
+    lengths_alone = unequal(others, "it packs tokens, ours lengths alone")
+    yield Case("packing", "plan", shape, lambda _: PackingPlan.of(lengths, (LENGTH,)), lengths_alone)
     if size == "usual":
         steps = np.random.default_rng(0).permutation(len(packed))[: STEPS * ROWS].reshape(STEPS, ROWS)
         members = [each[each >= 0] for each in map(packed.members, steps)]
         lists = [([prompts[i] for i in each], [answers[i] for i in each]) for each in members]
-        shape, others = f"{ROWS}×{LENGTH}", {"mindformers, unpacked": original(config, lists)}
+        shape, others = f"{ROWS}×{LENGTH}", unequal({"mindformers, unpacked": original(config, lists)}, COMPACT)
         yield from device_cases("packed chatglm v1", shape, config, [packed.take(rows) for rows in steps], others)
         loader = glmjax.Loader(examples, config, batch_size=ROWS, pack=LENGTH)
         yield Case("packed chatglm v1", "loader", shape, lambda n: glmjax.collate(config, *loader[n]), others)
