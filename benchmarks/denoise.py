@@ -93,7 +93,7 @@ def _interfaces(name: str, shape: str, config: denoise.Config, count: int, targe
     if name == "fim":
         others = {"NumPy's loop over documents": lambda n: looped_fim(config, ids[n % STEPS], rng)}
     elif name == "t5":
-        others = {"vectorised NumPy": lambda n: vectorised_t5(config, ids[n % STEPS], rng)} | others
+        others["vectorised NumPy"] = lambda n: vectorised_t5(config, ids[n % STEPS], rng)
     stacked = jax.tree.map(lambda *leaves: jax.numpy.stack(leaves), *on_device)
     step = jax.jit(functools.partial(glmjax.collate, config))
     scan = jax.jit(lambda inputs: jax.lax.scan(lambda _, each: (None, step(*each)), None, inputs)[1])

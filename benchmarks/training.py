@@ -123,8 +123,9 @@ def _full_rows(rows: int, length: int) -> Case:
     default = glm.preset(train.PRESET, corpus=corpus, seq_length=length)
     real, ours = _real_tokens_and_step(corpus, default.replace(full_rows=True), rows)
     fewer, padded = _real_tokens_and_step(corpus, default, rows)
+    width = glmjax.collate(default, *glmjax.Loader(corpus, default, rows)[0]).tokens.shape[1]
     others = [
-        (f"default rows ({default.width} wide, {fewer / rows / default.width:.0%} full)", fewer, padded),
+        (f"default rows ({width} wide, {fewer / rows / width:.0%} full)", fewer, padded),
         _originals_real_tokens_and_steps(corpus, default, rows),
     ]
     return Case(
