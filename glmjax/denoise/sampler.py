@@ -156,8 +156,9 @@ def fill_middles(config: Config, stream: Stream, row: Rows, length: Array, objec
     number = iota(len(size))
     coin, order = map(materialize, stream.pair("infill", number))
     wanted = chosen = size > 0
+    sides = materialize(2**30 // runs)  # a coin with fewer sides wins more often, so the run makes up for the others
     if not config.encoder_decoder:
-        wanted &= below(coin, materialize(2**30 // runs)) < limit("fim_rate")  # the drawn run makes up for the others
+        wanted &= below(coin, sides) < limit("fim_rate")
         mode = of_denoiser([len(config.mode_ids(each)) for each in config.denoisers], objective)
         chosen = _some(wanted, materialize((config.seq_length - mode - length) // len(FIM_IDS)), room_bits)
     a, b = (materialize(below(bits, size + 1)) for bits in stream.pair("middle", number))
@@ -166,7 +167,7 @@ def fill_middles(config: Config, stream: Stream, row: Rows, length: Array, objec
         Segments(segments.start, jnp.where(chosen, size, segments.length)),  # the layout closes the chosen itself
         Spans.one_each(chosen.astype(jnp.int32), start, middle, len(number)),
         chosen & ((order >> 2).astype(jnp.int32) < limit("fim_spm_rate")),
-        (wanted & ~chosen).any() | (runs > 1),
+        (wanted & ~chosen).any() | (sides < limit("fim_rate")),
     )
 
 

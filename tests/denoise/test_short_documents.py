@@ -90,4 +90,4 @@ def test_no_document_of_a_users_crowded_row_is_favoured(count, size, share):
     assert (np.sort(ids)[:, -count * (size - 1) :] == text[:, :-1].ravel()).all()
     number = (ids == CONFIG.eos_id).cumsum(1)[ids == CONFIG.fim_prefix_id]
     np.testing.assert_allclose(np.bincount(number) / len(ids), np.full(count, share), atol=0.045)
-    assert batch.has(Status.FEWER_SPANS).any()
+    assert batch.has(Status.FEWER_SPANS).any() == (share < 0.5)
