@@ -18,8 +18,8 @@ import torch
 
 import glmjax
 from benchmarks.cloze_original import original_rows
-from benchmarks.fine_tuning import STEPS, device_cases
-from benchmarks.harness import Case, reference_file
+from benchmarks.fine_tuning import COMPACT, STEPS, device_cases
+from benchmarks.harness import Case, reference_file, unequal
 from glmjax import cloze, cpm2
 from glmjax.interop import to_torch
 
@@ -106,7 +106,7 @@ def _task(task: str, count: int, prompt_len: int | None) -> Iterator[Case]:
 
     name = f"cpm2-{task}" + " prompts" * bool(prompt_len)
     peers = {"per-row torch": per_row}
-    yield from _interfaces(name, config, examples, count, peers, 20)
+    yield from _interfaces(name, config, examples, count, unequal(peers, COMPACT), 20)
 
     def dense(n: int) -> Any:
         return to_torch(glmjax.collate(config, pool[n % STEPS]), "cpm2")
