@@ -115,7 +115,8 @@ def place(
         spans: The entries of `lengths` by segment. Spare entries hold 0.
         bound: More than the lengths can total.
         draw: Takes a bound for each span, from left to right, and returns a uniform value below it.
-        fallback: Takes the place of the original's assignment if that would leave a span out.
+        fallback: Takes the place of the original's assignment if that would leave a span out. A region then
+            keeps its first span, shortened if need be.
 
     Returns:
         The spans, and whether the fallback placed them.
@@ -126,14 +127,13 @@ def place(
     first, stop = _assign(config, regions, spans, totals, bound)
     falls_back = jnp.zeros((), bool)
     if fallback is not None:
-        loses = (look_up(spaced, stop) - look_up(spaced, first) > regions.size + 1).any()
-        places = ((fallback.stop > fallback.first) & (take(lengths, fallback.first) <= regions.size)).any()
-        falls_back = loses & places
+        falls_back = (look_up(spaced, stop) - look_up(spaced, first) > regions.size + 1).any()
         first, stop = (materialize(jnp.where(falls_back, *both)) for both in zip(fallback, (first, stop), strict=True))
     before = look_up(spaced, first)
     reach = materialize(jnp.minimum(before + regions.size + 1, bound + spans.size))
-    stop = materialize(jnp.minimum(stop, count_at_most(spaced[1:], reach, bound + spans.size + 1)))
-    slack = regions.size + 1 - (look_up(spaced, stop) - before)
+    fitting = jnp.maximum(count_at_most(spaced[1:], reach, bound + spans.size + 1), first + falls_back)
+    stop = materialize(jnp.minimum(stop, fitting))
+    slack = jnp.maximum(regions.size + 1 - (look_up(spaced, stop) - before), 0)
 
     # Packed tightly, a region's spans leave `slack` tokens free. Sorted draws from 0 .. slack shift them apart.
     by_region = Partition(stop - first, spans.size)
@@ -141,5 +141,6 @@ def place(
     origin, beyond = by_region.spread(regions.packed_start), config.room.input
     shift = sort(jnp.where(by_region.live, origin + draw(by_region.spread(slack) + 1), beyond), beyond + 1)
     start = shift + take(spaced, source) + by_region.spread(regions.start - regions.packed_start - before)
-    start, length = materialize(by_region.live * start), materialize(by_region.live * take(lengths, source))
+    length = jnp.minimum(take(lengths, source), by_region.spread(regions.size))
+    start, length = materialize(by_region.live * start), materialize(by_region.live * length)
     return Spans(start, length, regions.by_segment.sums(stop - first)), falls_back

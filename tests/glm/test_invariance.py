@@ -16,8 +16,8 @@ ROWS = random_rows(0)
 GROUPED = glm.Config(special_ids=IDS, seq_length=LENGTH, bert_prob=0, group_size=4)
 COLLECTIVES = ("all-reduce", "all-gather", "all-to-all", "collective-permute")
 PINNED = {
-    "spans": (SPANS, "e4b801b40190c1bc"),
-    "mixture": (MIXTURE, "bd5b6469d6f33bfe"),
+    "spans": (SPANS, "a56ef5aaa486a5d8"),
+    "mixture": (MIXTURE, "f4a04093603cbad6"),
     "grouped": (GROUPED, "61546988b1e172a0"),
 }
 """Released seeds are frozen: a change here is a break for the changelog. They hold on every back end."""
@@ -33,6 +33,13 @@ def whole(config):
 def test_fingerprints(name):
     config, pinned = PINNED[name]
     assert digest(whole(config)) == pinned
+
+
+@pytest.mark.pinned
+def test_rows_with_room_for_their_spans_and_with_real_sentences_are_those_of_the_first_release():
+    others = {SPANS: [16, 24, 44, 50, 51, 53, 59, 60], MIXTURE: [19, 23, 35, 49, 51, 53, 61]}
+    found = [digest(whole(config)[np.setdiff1d(np.arange(64), rows)]) for config, rows in others.items()]
+    assert found == ["5c909d6fbfa8292d", "be85e20f82440baa"]
 
 
 class Variants(chex.TestCase):

@@ -70,3 +70,18 @@ def segments_of(batch):
             blanks = {at: blank[:-1] if blank[-1] == IDS.eop else blank for at, blank in filled.items()}
             text = [token for at, shown in enumerate(targets[start:separator]) for token in blanks.get(at, [shown])]
             yield Segment(row, start, separator, stop, text, list(filled.values()))
+
+
+def corpus_of(shortest, longest, count=2000, stops=0.06):
+    """Return documents of these lengths, in which that share of the tokens end a sentence."""
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(shortest, longest + 1, count)
+    return glmjax.Corpus.from_lists(np.where(rng.random(n) < stops, STOP, rng.integers(10, 1000, n)) for n in sizes)
+
+
+def blanked_tokens(blanks, width):
+    """Return bool [rows, width]: the input tokens that lie in a span."""
+    start, stop = (
+        np.asarray(edge)[..., None] for edge in (blanks.spans.start, blanks.spans.start + blanks.spans.length)
+    )
+    return ((start <= np.arange(width)) & (np.arange(width) < stop)).any(1)
