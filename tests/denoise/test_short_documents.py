@@ -49,6 +49,13 @@ def test_half_of_short_documents_are_rearranged_anywhere_in_the_row(lengths):
     check_half_are_rearranged_and_no_text_is_lost(build(glmjax.Corpus.from_lists(documents(lengths))), lengths)
 
 
+def test_a_mixture_of_long_and_short_documents_serves_both():
+    lengths = [2000] * 50 + short(8000)
+    texts = documents(lengths)
+    mixture = glmjax.Mixture([glmjax.Corpus.from_lists(texts[:50]), glmjax.Corpus.from_lists(texts[50:])])
+    check_half_are_rearranged_and_no_text_is_lost(build(mixture), lengths)
+
+
 @pytest.mark.parametrize("stored_eos", [[], [CONFIG.eos_id]])
 @pytest.mark.parametrize("text_length", [2, 5, 31])
 def test_shorter_rows_hold_the_corpus_in_order_and_name_their_origins(stored_eos, text_length):

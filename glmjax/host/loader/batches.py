@@ -102,8 +102,15 @@ def _with_mask_of(rows: BaseRows, other: BaseRows) -> BaseRows:
     return rows
 
 
+def _marks(special: BaseRows, rows: BaseRows) -> bool:
+    """Say whether `special` has a subclass of the type of `rows` that adds no field."""
+    return type(rows) in type(special).__mro__[1:] and vars(special).keys() == vars(rows).keys()
+
+
 def _widest_filler(samples: list[BaseRows]) -> BaseRows:
-    """Return a filler row as wide in every array as the widest of the sources' rows."""
+    """Return a filler row of the most special type among the sources' rows, as wide in every array as the widest."""
+    special = max(samples, key=lambda rows: len(type(rows).__mro__))
+    samples = [special.replace(**vars(rows)) if _marks(special, rows) else rows for rows in samples]
     fullest = max(samples, key=lambda rows: len(jax.tree.leaves(rows)))
     samples = [_with_mask_of(rows, fullest) for rows in samples]
     for number, rows in enumerate(samples):
