@@ -91,7 +91,10 @@ class Run:
 
     def batch(self, step: int) -> AnyBatch:
         """Build the batch of a step."""
-        return glmjax.collate(self.loader.config_at(step), *self.loader[step])
+        from glmjax.cli import programs
+
+        users_own = ":" in self.options.preset
+        return (glmjax.collate if users_own else programs.collate)(self.loader.config_at(step), *self.loader[step])
 
     def _tasks(self) -> tuple[Examples | Mixture, BaseConfig]:
         from glmjax import cloze

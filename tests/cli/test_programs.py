@@ -1,6 +1,9 @@
 """The programs that the command keeps, so that it need not trace them again."""
 
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -47,3 +50,16 @@ def test_a_program_is_not_used_after_anything_changes(traced, tmp_path, monkeypa
         programs.collate(CONFIG, ROWS, KEY)
     programs.collate(CONFIG.replace(eod_id=12), ROWS, KEY)
     assert len(traced) == len(changes) + 1
+
+
+@pytest.mark.slow
+def test_a_second_show_compiles_no_batch_even_after_an_eviction(tmp_path, blanks):
+    settings = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    settings |= {"XDG_CACHE_HOME": str(tmp_path), "JAX_LOG_COMPILES": "1"}
+    arguments = [sys.executable, "-m", "glmjax", "show", *blanks.split()]
+    for _ in range(2):
+        first, second = (subprocess.run(arguments, env=settings, capture_output=True, text=True) for _ in range(2))
+        assert "collate" in first.stderr and "collate" not in second.stderr
+        assert second.stdout == first.stdout != ""
+        [entry] = (tmp_path / "glmjax").glob("collate-*")
+        entry.unlink()
