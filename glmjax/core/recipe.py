@@ -133,7 +133,6 @@ class Recipe(abc.ABC, Generic[ConfigType]):
 
     def packed_reader(self, documents: Documents, length: int) -> Reader:
         """Return what packs whole documents into rows of `length`, for the loader's `pack`."""
-        self.reader(documents)
         raise ValueError(f"pack={length} does not apply to {self.name} rows, which are full already; omit it")
 
     def limits(self) -> Mapping[str, int]:

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 import glmjax
-from glmjax import Corpus, Loader, Mixture, denoise, glm
+from glmjax import Corpus, Loader, Mixture, cpm2, denoise, glm
 from tests.loader.sources import PLAIN
 from tests.reference import data
 from tests.tasks.test_cloze import Words
@@ -58,5 +58,11 @@ def test_a_damaged_corpus_of_the_right_size(suffix, tmp_path):
 
 def test_stored_rows_are_not_packed():
     folder = data("mindrecord/pangu")
-    with pytest.raises(ValueError, match="laid out already"):
+    with pytest.raises(ValueError, match="take a row each"):
         Loader(glmjax.load_mindrecord(folder, PLAIN), PLAIN, 2, pack=64)
+
+
+@pytest.mark.parametrize("pack", [None, 48, (48, 24)])
+def test_a_recipe_of_examples_refuses_a_corpus_whatever_the_packing(pack):
+    with pytest.raises(TypeError, match="reads examples, not a corpus"):
+        Loader(Corpus.from_lists([[70, 71, 72]]), cpm2.preset("lcsts"), 2, pack=pack)

@@ -38,9 +38,7 @@ class PackedRows:
         self, examples: Examples, part: Subset, config: BaseConfig, stream: Stream, length: int | tuple[int, ...]
     ) -> None:
         if not isinstance(examples, Ragged):
-            raise ValueError(
-                f"pack={length} does not apply to these examples, whose rows are laid out already; omit it"
-            )
+            raise ValueError(f"pack={length} does not apply to these examples, which take a row each; omit it")
         self.examples, self.part, self.stream = examples, part, stream
         chosen = examples if len(part) == len(examples) else examples.take(part[np.arange(len(part))])
         self.packed = PackedExamples(config, chosen, length)

@@ -131,7 +131,7 @@ class Pipeline:
         if corpus.vocabulary is not None:
             owner = f"the tokenizer of {corpus.path or 'the corpus'}"
             self.recipe.check_vocabulary(corpus.vocabulary, owner, "give the preset this corpus as corpus=")
-        if self.pack is None:
+        if self.pack is None or "corpus" not in self.recipe.reads:
             return self.recipe.reader(documents)
         return self.recipe.packed_reader(documents, checks.integer("pack", self.pack, 2, MAX_LENGTH))
 
