@@ -71,5 +71,5 @@ def preset(
     published = VOCABS[checks.choice("vocab", vocab or task.vocab, VOCABS)]
     ids = published if tokenizer is None else ids_of(tokenizer)
     if vocab and not published.items() <= ids.items():
-        raise ValueError(f"the special ids of vocab={vocab!r} are not those of {tokenizer!r}; give only one of them")
+        raise ValueError(f"vocab={vocab!r} has other special ids than {tokenizer!r}; omit it, or give its tokenizer")
     return Config.from_options(**{"task": name} | ids | prompt_options(prompt_config) | with_data_split(options))
