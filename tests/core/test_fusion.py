@@ -18,6 +18,7 @@ from glmjax.core.draws import Stream
 from glmjax.device import fusion, tables
 
 KEY = np.array([0, 7], np.uint32)
+pytestmark = pytest.mark.pinned  # so that these also run with the optimizations that users get
 
 
 def programs(function, *arguments):
