@@ -1,6 +1,7 @@
 """The layers of docs/architecture.md hold, and no shared code knows a recipe."""
 
 import ast
+import collections
 import re
 import subprocess
 import sys
@@ -89,6 +90,16 @@ def test_shared_code_does_not_probe_a_config():
     probe = re.compile(r"\b(getattr|hasattr|isinstance)\((\w+\.)?config\b")
     shared = [path for name, path in modules().items() if layer(name) != "recipes"]
     assert [path for path in shared if probe.search(path.read_text(encoding="utf-8"))] == []
+
+
+def test_no_class_name_has_two_meanings():
+    homes = collections.defaultdict(list)
+    for module, path in modules().items():
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ClassDef):
+                recipe = module.split(".")[1] if layer(module) == "recipes" and node.name in ("Config", "Task") else ""
+                homes[recipe, node.name.lstrip("_")].append(module)
+    assert homes and {name: found for name, found in homes.items() if len(found) > 1} == {}
 
 
 @pytest.mark.parametrize("own", LIBRARIES)
