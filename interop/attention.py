@@ -10,6 +10,7 @@ import numpy as np
 from glmjax.core import checks
 from glmjax.core.batch import BaseBatch
 from glmjax.core.draws import AnyArray
+from glmjax.core.flat import exclusive_sum
 from glmjax.device.attention.forms import Part, is_causal, mask_of, segment_ids
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def cu_seqlens(
     """
     sides = [np.asarray(ids) for ids in segment_ids(batch, part, causal=causal)]
     counts = np.maximum(*(ids.max(1) for ids in sides))
-    before = counts.cumsum() - counts
+    before = exclusive_sum(counts)
     indices, offsets, longest = [], [], []
     for ids in sides:
         indices.append(np.flatnonzero(ids))

@@ -92,7 +92,7 @@ def write_batches(
 
 def check_request(trainer: str | Trainer, out: Path, format: str, options: Mapping[str, object]) -> None:
     """Check the arguments that need no data, so that a command can fail before it reads any."""
-    check_plain_dtypes(trainer, dict(options))
+    check_plain_dtypes(trainer, options)
     if checks.choice("format", format, _WRITERS) == "mindrecord" and not importlib.util.find_spec("mindspore"):
         raise ModuleNotFoundError("writing MindRecord needs MindSpore: pip install 'mindspore>=2.10', or write npz")
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):

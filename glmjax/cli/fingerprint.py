@@ -12,10 +12,6 @@ from glmjax.cli.terminal import note
 _DEFAULT_STEPS = 10
 
 
-def _print(step: int, hash_: str) -> None:
-    print(step, hash_)
-
-
 @with_run_options
 def fingerprint(
     options: RunOptions,
@@ -36,15 +32,15 @@ def fingerprint(
 
     loader = Run(options).loader
     if verify:
-        if difference := study.verify(loader, verify, wanted, report=_print):
+        if difference := study.verify(loader, verify, wanted, report=print):
             note(difference)
             raise Exit(1)
         note(f"every batch is as recorded in {verify}")
         return
     wanted = wanted or range(min(_DEFAULT_STEPS, len(loader)))
     if out:
-        study.record(loader, wanted, out, report=_print)
+        study.record(loader, wanted, out, report=print)
         return
     check_steps(loader, wanted)
     for step, batch in replay(loader, wanted):
-        _print(step, study.fingerprint(batch))
+        print(step, study.fingerprint(batch))

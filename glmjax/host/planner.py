@@ -127,7 +127,7 @@ class PackingPlan(NamedTuple):
 
     @classmethod
     def of(cls, lengths: Sequence[np.ndarray], capacities: Sequence[int]) -> "PackingPlan":
-        """PackingPlan rows in which each array of `lengths` sums to at most its capacity. Each example must fit."""
+        """Plan rows in which each array of `lengths` sums to at most its capacity. Each example must fit."""
         units, sizes, capacity = _units(lengths, capacities)
         counts = np.bincount(sizes)
         used = np.flatnonzero(counts)

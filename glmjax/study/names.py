@@ -1,4 +1,4 @@
-"""TokenNames a batch's ids for a reader, in a notebook or a terminal."""
+"""Names a batch's ids for a reader, in a notebook or a terminal."""
 
 import itertools
 from collections.abc import Iterable
