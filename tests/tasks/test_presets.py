@@ -51,7 +51,7 @@ class Cn(type(TOKENIZER)):
 
 def test_a_cpm2_tokenizer_must_agree_with_vocab():
     assert cpm2.preset("wmt", vocab="cn", tokenizer=Cn()).sentinel_ids == (26050, 26051)
-    with pytest.raises(ValueError, match="vocab='cn_en' has other special ids than <tokenizer.*; omit it"):
+    with pytest.raises(ValueError, match=r"vocab='cn_en' has other special ids than <tokenizer.*; omit it"):
         cpm2.preset("wmt", vocab="cn_en", tokenizer=Cn())
 
 
