@@ -31,7 +31,8 @@ _OTHER, _LETTER, _SPACE, _INHERITED = range(4)
 
 _UNSPACED = re.compile(
     "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burmese, Khmer
-    "\u2e80-\u312f\u3190-\u9fff\uf900-\ufaff\ufe30-\ufe4f\uff00-\uffef\U00020000-\U0003ffff]"  # Chinese, Japanese
+    "\u2e80-\u312f\u3190-\u9fff\uf900-\ufaff\ufe30-\ufe4f\U00020000-\U0003ffff"  # Chinese, Japanese
+    "\uff00-\uff0f\uff1a-\uff20\uff3b-\uff40\uff5b-\uffef]"  # their other widths, but not Latin letters and digits
 )
 _LATER_BYTES = bytes(range(0x80, 0xC0))
 _BYTE_PIECE = re.compile("<0x[0-9A-F]{2}>")

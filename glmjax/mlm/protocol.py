@@ -29,6 +29,8 @@ class MaskedLMRecipe(Recipe[Config]):
         config = self.config
         appended = sum(id_ >= vocabulary.size for id_ in config.special_ids)
         if config.vocab_size != vocabulary.size + appended:
+            if config.vocabulary == vocabulary_name(vocabulary):
+                remedy = "leave vocab_size to the preset: random tokens are drawn below it, and a model may have more"
             raise ValueError(
                 f"vocab_size={config.vocab_size} does not suit {owner}, which has {vocabulary.size} ids "
                 f"before the {appended} special ids that the config appends; {remedy}"

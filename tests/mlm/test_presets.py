@@ -70,6 +70,12 @@ def test_the_loader_refuses_another_vocabulary(kinds):
             glmjax.Loader(corpus, config, 1)
 
 
+def test_a_vocab_size_rounded_up_is_refused_with_its_own_remedy(kinds):
+    corpus = corpus_of(kinds["built-in"].vocabulary)
+    with pytest.raises(ValueError, match="leave vocab_size to the preset"):
+        glmjax.Loader(corpus, mlm.preset("bert", corpus=corpus, vocab_size=4224), 1)
+
+
 def test_a_config_with_tables_is_a_plain_small_value(kinds):
     config = mlm.preset("bert", tokenizer=kinds["built-in"], whole_word=True, segmenter="jieba")
     for copy in (pickle.loads(pickle.dumps(config)), mlm.Config(**json.loads(json.dumps(config.as_dict())))):

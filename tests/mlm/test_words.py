@@ -52,6 +52,19 @@ def test_chinese_is_cut_by_piece_or_by_the_segmenter(words, kind):
     assert "|".join(words(kind, f"{text} unable", "jieba")) == "我们|喜欢|猫|，|他们|在|学校|读书|。|unable"
 
 
+@pytest.mark.parametrize("segmenter", [None, "jieba"])
+def test_full_width_letters_and_digits_make_words_too(words, segmenter):
+    assert words("built-in", "猫１９０９，ＡＺ＠ａｚ猫", segmenter) == [
+        "猫",
+        "１９０９",
+        "，",
+        "ＡＺ",
+        "＠",
+        "ａｚ",
+        "猫",
+    ]
+
+
 @pytest.mark.parametrize("kind", WITH_BYTES)
 def test_a_character_in_bytes_stays_whole_and_counts_as_what_it_is(words, kind):
     assert "|".join(words(kind, "naïve “привет”魑魅a 한국어😀b の")) == "naïve|“|привет|”|魑|魅|a|한국어|😀|b|の"
