@@ -40,6 +40,18 @@ def losses(model, inputs):
         return torch.nn.functional.cross_entropy(head(states[scored]), inputs["labels"][scored], reduction="none")
 
 
+def with_the_same_blanks(tokenizer, texts, ours, mask_id):
+    """Make rows with transformers' tokenizer. Only the chosen places and the random tokens come from `ours`."""
+    first, second = tokenizer(texts, add_special_tokens=False)["input_ids"]
+    joined = [*first, tokenizer.sep_token_id, *second]
+    cuts = [joined[start : start + WIDTH - 2] for start in range(0, len(joined), WIDTH - 2)]
+    framed = [{"input_ids": [tokenizer.cls_token_id, *cut, tokenizer.sep_token_id]} for cut in cuts]
+    inputs = tokenizer.pad(framed, return_tensors="pt")
+    text, chosen = inputs["input_ids"], ours["labels"] != -100
+    corrupted = ours["input_ids"].masked_fill(ours["input_ids"] == mask_id, tokenizer.mask_token_id)
+    return {**inputs, "input_ids": corrupted.where(chosen, text), "labels": text.where(chosen, -100)}
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_a_pretrained_model_has_the_same_loss_and_trains(name, english):
     file, *_ = download(MODELS[name], "tokenizer.json", "tokenizer_config.json", "config.json", "model.safetensors")
@@ -63,9 +75,14 @@ def test_a_pretrained_model_has_the_same_loss_and_trains(name, english):
     error = (ours.var() / len(ours) + theirs.var() / len(theirs)).sqrt()
     assert abs(ours.mean() - theirs.mean()) < 3 * error < 1
 
-    # A wrong position costs less than that error, so compare with the model's own positions exactly.
-    few = {column: values[:2] for column, values in inputs.items()}
-    wanted = losses(model, {column: values for column, values in few.items() if column != "position_ids"}).mean()
+    # That error is large, so also compare label by label, with the same tokens hidden in transformers' own rows.
+    texts = [english[0][:200], english[1][:100]]
+    short = glmjax.Corpus.from_lists(tokenizer.encode(texts), tokenizer=tokenizer)
+    few = to_torch(glmjax.collate(config, *glmjax.Loader(short, config, 2, order="sequential")[0]), "hf")
+    assert not few["attention_mask"].all()
+    wanted = losses(model, with_the_same_blanks(collator.tokenizer, texts, few, config.mask_id))
+    torch.testing.assert_close(losses(model, few), wanted, atol=1e-4, rtol=0)
+
     optimizer, history = torch.optim.SGD(model.base_model.encoder.layer[-2:].parameters(), 3e-3), []
     model.requires_grad_(False).base_model.encoder.layer[-2:].requires_grad_(True)
     for _ in range(3):
@@ -73,7 +90,7 @@ def test_a_pretrained_model_has_the_same_loss_and_trains(name, english):
         (loss := model(**few).loss).backward()
         optimizer.step()
         history.append(loss.item())
-    assert history[0] == pytest.approx(wanted.item(), abs=1e-4)
+    assert history[0] == pytest.approx(wanted.mean().item(), abs=1e-4)
     assert history[0] > history[1] > history[2]
 
 
