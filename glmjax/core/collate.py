@@ -3,10 +3,14 @@
 import functools
 from collections.abc import Callable
 
+import jax
+import jax.numpy as jnp
+
 from glmjax.core.batch import AnyBatch
 from glmjax.core.config import BaseConfig
 from glmjax.core.draws import Stream
 from glmjax.core.mapping import Key, checked_key, map_rows
+from glmjax.core.mask import Mask
 from glmjax.core.recipe import Recipe, recipe_of
 from glmjax.core.rows import BaseRows
 
@@ -21,7 +25,26 @@ def check_rows(recipe: Recipe[BaseConfig], rows: BaseRows) -> None:
 @functools.cache
 def _builder(recipe: type[Recipe[BaseConfig]]) -> Callable[[BaseConfig, BaseRows, Stream], AnyBatch]:
     """Return one function for each recipe, so that it compiles once, and again if a notebook defines it anew."""
-    return lambda config, row, stream: recipe(config).build(row, stream)
+    return lambda config, row, stream: _checked(recipe, recipe(config).build(row, stream))
+
+
+def _checked(recipe: type[Recipe[BaseConfig]], row: AnyBatch) -> AnyBatch:
+    """Refuse a built row whose arrays do not fit each other. This runs once, while compiling."""
+    if not (isinstance(row, AnyBatch) and isinstance(row.mask, Mask)):
+        raise TypeError(f"{recipe.__name__}.build must return a Batch whose mask is a Mask, got {row!r:.80}")
+    width = jnp.shape(row.tokens)[-1:]
+    shapes = dict.fromkeys(("tokens", "targets", "weights"), width) | dict.fromkeys(
+        ("lengths", "status", "objective"), ()
+    )
+    shapes["positions"] = (2, *width) if jnp.ndim(row.positions) == 2 else width
+    for name, shape in shapes.items():
+        array, kind = jax.typeof(getattr(row, name)), jnp.generic if name == "weights" else jnp.integer
+        if array.shape != shape or not jnp.issubdtype(array.dtype, kind):
+            raise TypeError(
+                f"{recipe.__name__}.build must give {name} the shape {list(shape)} for one row, "
+                f"and all but weights as integers, got {array.dtype}{list(array.shape)}"
+            )
+    return row
 
 
 def collate(config: BaseConfig, rows: BaseRows, key: Key | None = None) -> AnyBatch:

@@ -6,6 +6,8 @@ Shared code calls `recipe_of(config)` and then only the methods below. It never 
 from __future__ import annotations
 
 import abc
+import dataclasses
+import inspect
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar, Unpack
 
@@ -58,12 +60,16 @@ class Recipe(abc.ABC, Generic[ConfigType]):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if "config_type" in vars(cls):
-            if not (hasattr(cls, "name") and issubclass(cls.config_type, BaseConfig)):
-                raise TypeError(f"{cls.__name__} needs a name, and a subclass of BaseConfig as config_type")
-            if cls.config_type not in RECIPES:
-                jax.tree_util.register_static(cls.config_type)  # so that a config can be an argument of a jitted step
-            RECIPES[cls.config_type] = cls
+        if hasattr(cls, "name") and hasattr(cls, "config_type") and "config_type" not in vars(cls):
+            return  # it only changes some methods of its parent, for further subclasses to inherit
+        if not (hasattr(cls, "name") and issubclass(getattr(cls, "config_type", object), BaseConfig)):
+            raise TypeError(f"{cls.__name__} needs a name, and a subclass of BaseConfig as config_type")
+        config = cls.config_type
+        if inspect.get_annotations(config) and not dataclasses.fields(config):
+            raise TypeError(f"{config.__name__} has no options; add @dataclasses.dataclass(frozen=True, kw_only=True)")
+        if config not in RECIPES:
+            jax.tree_util.register_static(config)  # so that a config can be an argument of a jitted step
+        RECIPES[config] = cls
 
     def __init__(self, config: ConfigType) -> None:
         self.config = config
@@ -127,6 +133,8 @@ class Recipe(abc.ABC, Generic[ConfigType]):
 
     def reader(self, documents: Documents) -> Reader:
         """Return what cuts rows from a corpus, such as `documents.joined(length, end_id)`."""
+        if "corpus" in self.reads:
+            raise TypeError(f"{type(self).__name__} needs a method reader, or else load and reads = ('examples',)")
         raise TypeError(
             f"the {self.name} recipe reads examples, not a corpus; give the loader the result of {self.name}.load"
         )

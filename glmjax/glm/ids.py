@@ -56,6 +56,11 @@ class SpecialIds(Settings):
         if len({self.eos, self.ENC, self.MASK, self.sop, self.eop}) < 5:
             raise ValueError(f"eos, ENC, MASK, sop and eop must be five different ids, got {self}")
 
+    @property
+    def pad(self) -> int:
+        """The tokenizer's pad id. GLM's batches are padded with 0 whatever it is."""
+        return self.eos
+
     @classmethod
     def after(cls, vocab_size: int) -> "SpecialIds":
         """Append all the special ids to a vocabulary of your own that has `vocab_size` entries."""

@@ -120,8 +120,7 @@ def test_special_ids_and_vocabulary_sizes():
             make_vocab_size_divisible_by=case["divisible_by"],
         )
         ids = config.ids
-        names = {name: getattr(ids, name) for name in (*NAMES, "sep", "unk") if getattr(ids, name) is not None}
-        names["pad"] = ids.eos
+        names = {name: getattr(ids, name) for name in (*NAMES, "pad", "sep", "unk") if getattr(ids, name) is not None}
         names |= {
             f"{name}{j}": id_ for name in ("MASK", "sop") for j, id_ in enumerate(getattr(ids, f"sentinel_{name}")) if j
         }
