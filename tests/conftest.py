@@ -1,11 +1,18 @@
 """Settings for all tests: eight host devices, quick compiles and seeded property tests."""
 
+import atexit
 import os
+import shutil
+import tempfile
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 # Most of the suite's time goes into compiling programs that run once, and this nearly halves it.
 # `make test-slow` repeats the pinned batches with every optimization on.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+# The commands under test keep out of the user's cache, but downloaded models stay in it.
+os.environ.setdefault("HF_HOME", os.path.expanduser(os.environ.get("XDG_CACHE_HOME", "~/.cache") + "/huggingface"))
+os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp()
+atexit.register(shutil.rmtree, os.environ["XDG_CACHE_HOME"])
 
 import jax
 from hypothesis import HealthCheck, settings

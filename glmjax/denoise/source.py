@@ -28,6 +28,7 @@ class SpacedRows(EvenCuts):
 
     def __init__(self, documents: Documents, end_id: int, width: int, room: int) -> None:
         self.end_id, self.added = end_id, int(not documents.corpus.closed_by(end_id))
+        self.size_if_full = documents.joined(width, end_id).size
         text = JoinedText(documents.corpus, documents.part, gap=self.added + room)
         super().__init__(text, width, width, -(-(text.size - room) // width))
 

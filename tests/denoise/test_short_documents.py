@@ -56,6 +56,14 @@ def test_a_mixture_of_long_and_short_documents_serves_both():
     check_half_are_rearranged_and_no_text_is_lost(build(mixture), lengths)
 
 
+def test_a_mixture_resumes_from_a_state_that_counted_its_full_rows():
+    corpora = [glmjax.Corpus.from_lists([range(100, 100 + size)] * count) for size, count in ((2000, 5), (9, 900))]
+    loader = glmjax.Loader(glmjax.Mixture(corpora), CONFIG, 8)
+    state = loader.state(3)
+    state["run"]["mixture"] = [["0", 21], ["1", 19]]  # as the first release saved it
+    assert loader.resume(state) == 3
+
+
 @pytest.mark.parametrize("stored_eos", [[], [CONFIG.eos_id]])
 @pytest.mark.parametrize("text_length", [2, 5, 31])
 def test_shorter_rows_hold_the_corpus_in_order_and_name_their_origins(stored_eos, text_length):

@@ -1,6 +1,7 @@
 """A seed gives the batches and exports that it gave in the first release, and that release's states resume.
 
-pins.jsonl was written by the first release, with `describe`. Change a line only together with the changelog.
+pins.jsonl was written by the first release, with `describe`. Change a line only together with the changelog. The
+batches of GLM's mixtures hold rows without a terminator, and are pinned as the changelog describes them.
 """
 
 import hashlib

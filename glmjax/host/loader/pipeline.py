@@ -97,6 +97,10 @@ class Pipeline:
         ]
         sources = map(OpenSource, names, readers, orders, self._quotas(orders))
         self.batches = BatchReader([source for source in sources if source.quota])
+        # A state names a mixture by its sources' full rows, also where a reader cuts shorter ones.
+        sizes = [getattr(rows, "size_if_full", rows.size) for rows in readers]
+        stated = self._quotas([dataclasses.replace(each, size=size) for each, size in zip(orders, sizes, strict=True)])
+        self._stated_quotas = [[name, quota] for name, quota in zip(names, stated, strict=True) if quota]
 
     def _quotas(self, orders: list[Order]) -> tuple[int, ...]:
         """Return the sources' shares. By size they are whole rows, so that all end an epoch together."""
@@ -157,7 +161,7 @@ class Pipeline:
         mixed = self.mixture is self.source
         return {
             "data": data if mixed else data["0"],
-            "mixture": [[source.name, source.quota] for source in self.batches.sources] if mixed else None,
+            "mixture": self._stated_quotas if mixed else None,
             "recipe": self.recipe.name,
             "config": self.recipe.config.as_dict(),
             "order": "lanes by epoch" if self.order == "lanes" and self.epochs else self.order,
