@@ -14,10 +14,13 @@ from jax import Array, lax
 
 from glmjax.device.fusion import materialize
 from glmjax.device.ordering import count_at_most
-from glmjax.device.tables import following, iota, look_up, offsets, previous, put, running_max, take
+from glmjax.device.tables import following, iota, look_up, narrow, offsets, previous, put, running_max, take
 
 _BITS = np.uint32(1) << np.arange(32, dtype=np.uint32)
 _UP_TO = _BITS | (_BITS - np.uint32(1))
+_BYTE_BITS, _BYTE_UP_TO = _BITS[:8].astype(np.uint8), _UP_TO[:8].astype(np.uint8)
+_BYTE_SHIFTS = np.arange(0, 32, 8, dtype=np.uint32)
+"""Words are packed and unpacked through bytes: LLVM vectorizes loops of 4 and of 8 far better than one of 32."""
 
 
 def _count(words: Array) -> Array:
@@ -37,8 +40,9 @@ class BitSet:
     @classmethod
     def where(cls, member: Array) -> "BitSet":
         """Return the positions at which the bool vector `member` is true."""
-        member = jnp.pad(member, (0, -len(member) % 32)).reshape(-1, 32)
-        return cls(materialize(jnp.where(member, _BITS[None], np.uint32(0)).sum(1, dtype=jnp.uint32)))
+        member = jnp.pad(member, (0, -len(member) % 32)).reshape(-1, 8)
+        bytes_ = materialize((member * _BYTE_BITS[None]).sum(1, dtype=jnp.uint8))
+        return cls(materialize((bytes_.reshape(-1, 4) << _BYTE_SHIFTS[None]).sum(1, dtype=jnp.uint32)))
 
     @classmethod
     def of(cls, positions: Array, size: int) -> "BitSet":
@@ -52,20 +56,23 @@ class BitSet:
 
     def rank(self, positions: Array) -> Array:
         """Count the members below each of `positions`, which are not negative."""
-        word = materialize(jnp.minimum(positions >> 5, len(self.words) - 1))
-        below = jnp.where(word == positions >> 5, _bit(positions) - 1, ~np.uint32(0))
+        word = materialize(narrow(jnp.minimum(positions >> 5, len(self.words) - 1), len(self.words)))
+        below = jnp.where(positions >> 5 < len(self.words), _bit(positions) - 1, ~np.uint32(0))
         return materialize(look_up(self._before_word, word) + _count(look_up(self.words, word) & below))
 
-    def _counts_by_word(self) -> Array:
-        return self._before_word[:, None] + _count(self.words[:, None] & _UP_TO[None])
+    @functools.cached_property
+    def _bytes(self) -> Array:
+        return materialize((self.words[:, None] >> _BYTE_SHIFTS[None]).astype(jnp.uint8)).reshape(-1)
+
+    def as_bools(self, size: int) -> Array:
+        """Say which of the positions 0 .. size - 1 are members."""
+        return materialize(self._bytes[:, None] & _BYTE_BITS[None]).reshape(-1)[:size] != 0
 
     def running_count(self, size: int) -> Array:
         """Count the members at or below each of the positions 0 .. size - 1."""
-        return materialize(self._counts_by_word()).reshape(-1)[:size]
-
-    def running_entry(self, table: Array, size: int) -> Array:
-        """Return `table[running_count(size)]`, in one pass."""
-        return look_up(table, self._counts_by_word()).reshape(-1)[:size]
+        before = materialize(self._before_word[:, None] + _count(self.words[:, None] & (_BITS[None, ::8] - 1)))
+        within = _count(self._bytes[:, None] & _BYTE_UP_TO[None])
+        return materialize(before.reshape(-1, 1) + within).reshape(-1)[:size]
 
     def _last_in(self, words: Array, word: Array, otherwise: Array | int) -> Array:
         return jnp.where(words != 0, word * 32 + 31 - lax.clz(words).astype(jnp.int32), otherwise)
@@ -99,7 +106,7 @@ class BitSet:
     def select(self, numbers: Array, bound: int) -> Array:
         """Return the members with these `numbers`, counted from 0 and below `bound`. Those of none are arbitrary."""
         index = count_at_most(self._before_word[1:], numbers, bound)
-        word, skip, position = look_up(self.words, index), numbers - look_up(self._before_word, index), index * 32
+        word, skip, position = take(self.words, index), numbers - take(self._before_word, index), index * 32
         for half in (16, 8, 4, 2, 1):
             below = _count(word & np.uint32(2**half - 1))
             above = skip >= below
@@ -141,6 +148,6 @@ class BitSet:
 
 def is_among(tokens: Array, ids: Sequence[int]) -> Array:
     """Say which `tokens` are among the static `ids`, with one look-up each however many there are."""
-    table = np.zeros(2 ** (max(ids) // 32 + 1).bit_length(), np.uint32)  # the last word takes all larger tokens
-    np.bitwise_or.at(table, np.array(ids) >> 5, _BITS[np.array(ids) & 31])
-    return take(jnp.asarray(table), tokens >> 5) & _bit(tokens) != 0
+    table = np.zeros(max(ids) + 2, np.uint8)  # the last entry takes all larger tokens
+    table[list(ids)] = 1
+    return jnp.asarray(table).at[tokens.astype(jnp.uint32)].get(mode="clip") > 0

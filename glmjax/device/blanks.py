@@ -146,16 +146,17 @@ class Arrangement(NamedTuple):
 def _spread_columns(starts: list[Array], width: int, columns: list[PieceColumn]) -> list[Array]:
     """Hand columns to the tokens, packed so that one look-up carries several."""
     words: list[list[Array]] = []
-    fields, used = [], 32
+    fields, used = [], list[int]()
     for bound, *entries in columns:
         bits = max(bound - 1, 1).bit_length()
-        if used + bits > 32:
+        word = next((word for word, taken in enumerate(used) if taken + bits <= 32), len(words))
+        if word == len(words):
             words.append([jnp.zeros(len(kind), jnp.uint32) for kind in starts])
-            used = 0
+            used.append(0)
         for kind, entry in enumerate(entries):
-            words[-1][kind] |= (jnp.asarray(entry).astype(jnp.uint32) & (2**bits - 1)) << used
-        fields.append((len(words) - 1, used, bits))
-        used += bits
+            words[word][kind] |= (jnp.asarray(entry).astype(jnp.uint32) & (2**bits - 1)) << used[word]
+        fields.append((word, used[word], bits))
+        used[word] += bits
 
     def joined(kinds: list[Array]) -> Array:
         return materialize(jnp.concatenate([materialize(kind) for kind in kinds]))
@@ -185,7 +186,7 @@ def arrange(tokens: Array, segments: Segments, spans: Spans, places: Places, *co
     kind, start, source, *own = _spread_columns(starts, outer, [*shared, *columns])
     offset = iota(outer) - start
     token, row = take(tokens, source + offset), slice(1, width + 1)
-    last, own = start[2 : width + 2] != start[row], [column[row] for column in own]
+    last, own = offset[2 : width + 2] == 0, [column[row] for column in own]
     return Arrangement(kind[row], offset[row], last, (source + offset)[row], token[row], token[:width], own)
 
 

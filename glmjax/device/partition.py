@@ -8,7 +8,18 @@ from jax import Array
 
 from glmjax.device.fusion import materialize
 from glmjax.device.ordering import count_at_most, sum_ahead
-from glmjax.device.tables import iota, look_up, offsets, previous, running_sum, take, total
+from glmjax.device.tables import (
+    ALL_PAIRS,
+    iota,
+    look_up,
+    max_last_axis,
+    narrow,
+    offsets,
+    previous,
+    running_sum,
+    take,
+    total,
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -41,16 +52,20 @@ class Partition:
         """Each entry's owner. Spare entries count with the last owner."""
         if len(self.counts) == 1:
             return jnp.zeros(self.size, jnp.int32)
-        return count_at_most(self.stops[:-1], iota(self.size), self.size)
+        return materialize(count_at_most(self.stops[:-1], iota(self.size), self.size))
 
     @functools.cached_property
     def offset(self) -> Array:
         """Each entry's index among those of its owner."""
         return iota(self.size) - self.spread(self.starts)
 
+    @functools.cached_property
+    def _owner_index(self) -> Array:
+        return materialize(narrow(self.owner, len(self.counts)))
+
     def spread(self, column: Array) -> Array:
         """Give each entry its owner's value in `column`."""
-        return look_up(materialize(column), self.owner)
+        return look_up(materialize(column), self._owner_index)
 
     def _running_sums(self, values: Array) -> Array:
         return take(running_sum(values), self.stops - 1) * (self.stops > 0)
@@ -66,6 +81,9 @@ class Partition:
         """Return the largest of each owner's `values`, or 0."""
         if len(self.counts) == 1:
             return values.max(keepdims=True)
+        if self.size <= ALL_PAIRS:
+            owned = iota(len(self.counts))[:, None] == self.owner[None]
+            return max_last_axis(jnp.where(owned, materialize(values)[None], 0))
         return jnp.zeros_like(self.counts).at[self.owner].max(values, mode="drop", wrap_negative_indices=False)
 
     def sum_ahead(self, values: Array, keys: Array | None = None, bound: int = 1) -> Array:

@@ -10,8 +10,8 @@ import functools
 import jax.numpy as jnp
 from jax import Array
 
-from glmjax.device.bitset import BitSet
-from glmjax.device.tables import iota, offsets, put
+from glmjax.device.fusion import materialize
+from glmjax.device.tables import fill_forward, iota, look_up, narrow, offsets, put
 
 _FEW = 12
 """Up to this many pieces, comparing each token with each start beats a table look-up."""
@@ -35,16 +35,15 @@ class Pieces:
         return cls(jnp.where(lengths > 0, offsets(lengths), width), width)
 
     @functools.cached_property
-    def _numbered(self) -> tuple[BitSet, Array]:
-        """Return the set of starts, and each piece's number from the left, from 1. Absent pieces get 0."""
-        marks = BitSet.of(self.starts, self.width)
-        return marks, jnp.where(self.starts < self.width, marks.rank(self.starts) + 1, 0)
+    def _numbers(self) -> Array:
+        """Return the number of each token's piece, from 1."""
+        count = len(self.starts)
+        return fill_forward(put(self.width, self.starts, narrow(iota(count) + 1, count + 1)))
 
     def spread(self, column: Array) -> Array:
         """Give each token its piece's entry of `column`: [P] to [width]."""
         if len(self.starts) > _FEW:
-            marks, numbers = self._numbered
-            return marks.running_entry(put(2 ** len(column).bit_length(), numbers, column), self.width)
+            return look_up(materialize(jnp.pad(column, (1, 0))), self._numbers)
         token = iota(self.width)
         values, nearest = jnp.zeros(self.width, column.dtype), jnp.zeros(self.width, jnp.int32)
         for start, value in zip(self.starts, column, strict=True):

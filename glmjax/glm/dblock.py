@@ -1,13 +1,13 @@
 """Which tokens GLM shows as dBLOCK."""
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from glmjax.core.draws import Stream
 from glmjax.device.arithmetic import draws, share_of
 from glmjax.device.bitset import BitSet
 from glmjax.device.blanks import ORDER_BITS, Segments, Spans, covered, packed_bounds
+from glmjax.device.fusion import materialize
 from glmjax.device.partition import Partition
 from glmjax.device.tables import iota
 from glmjax.glm.config import Config
@@ -16,9 +16,9 @@ from glmjax.glm.objectives import order_keys
 
 def in_spans(config: Config, stream: Stream, width: int) -> Array:
     """Choose each output token with probability `block_mask_prob`. Each takes 16 bits, so a draw serves two."""
-    words = draws(stream, "hidden", -(-width // 64) * 32).reshape(-1, 1, 32)
-    halves = words >> np.array([0, 16], np.uint32)[None, :, None] & 0xFFFF
-    return halves.reshape(-1)[:width] < round(config.block_mask_prob * 2**16)
+    bits, threshold = draws(stream, "hidden", -(-width // 64) * 32), round(config.block_mask_prob * 2**16)
+    low, high = (BitSet.where(half < threshold).words for half in (bits & 0xFFFF, bits >> 16))
+    return BitSet(materialize(jnp.stack([low, high], 1).ravel())).as_bools(width)
 
 
 def in_context(config: Config, stream: Stream, segments: Segments, spans: Spans) -> Array:
