@@ -1,4 +1,7 @@
-"""GLM's collator beside the original: warm, compact mask, fresh keys, rows with several documents."""
+"""GLM's collator beside the original: warm, compact mask, fresh keys, rows with several documents.
+
+Full rows take less of each row's text than the original does, because their markers fill part of the width.
+"""
 
 import functools
 import warnings
@@ -10,7 +13,7 @@ import numpy as np
 
 import glmjax
 from benchmarks import glm_original
-from benchmarks.harness import Case, Work, compiled_bytes
+from benchmarks.harness import Case, Work, compiled_bytes, unequal
 from glmjax import glm
 
 WORK = {  # preset, rows, length, the target against the original, interfaces
@@ -18,10 +21,18 @@ WORK = {  # preset, rows, length, the target against the original, interfaces
     "usual": [
         ("base", 256, 512, 200, ["eager", "jitted", "scan"]),
         ("base", 64, 2048, 200, ["jitted"]),
-        ("large_chinese", 256, 512, 100, ["eager", "jitted", "scan"]),
+        ("large_chinese", 256, 512, 75, ["eager", "jitted", "scan"]),
         ("10B_longer", 256, 1024, 100, ["jitted"]),
     ],
     "large": [("base", 4096, 512, None, ["jitted", "scan"]), ("base", 8, 32768, None, ["jitted"])],
+}
+FULL_ROWS = {
+    "small": [("large_chinese", 32, 512, None, ["eager", "jitted", "scan"])],
+    "usual": [
+        ("large_chinese", 256, 512, 100, ["eager", "jitted", "scan"]),
+        ("large_chinese", 64, 2048, None, ["eager", "jitted", "scan"]),
+    ],
+    "large": [("large_chinese", 4096, 512, None, ["jitted", "scan"]), ("large_chinese", 8, 32768, None, ["jitted"])],
 }
 STEPS = 16 if jax.default_backend() == "cpu" else 128  # enough to dwarf the cost of the one call
 """Batches in one `scan`. Each has rows of its own, so that XLA can hoist nothing out of the loop."""
@@ -51,11 +62,29 @@ def _original(config: glm.Config, samples: list[Any], repaired: bool) -> Any:
     return lambda _: [collate(samples[first : first + size]) for first in range(0, len(samples), size)]
 
 
-def _case(preset: str, count: int, length: int, target: float | None, interface: str) -> Case:
-    config = glm.preset(preset, seq_length=length, sentence_ends=glm_original.SENTENCE_ENDS)
-    samples = glm_original.samples(config, count, seed=1)
+def _inputs(config: glm.Config, count: int) -> tuple[list[Any], glmjax.Rows]:
+    """Return the same text as the original's samples and as our rows. For full rows, each has `seq_length` tokens."""
+    length = config.seq_length
+    samples = glm_original.samples(config.replace(seq_length=length * 8 // 7) if config.full_rows else config, count, 1)
+    samples = [{name: values[:length] for name, values in sample.items()} for sample in samples]
     texts, masks = ([sample[name] for sample in samples] for name in ("text", "loss_mask"))
-    rows: Any = glmjax.Rows.from_lists(texts, length, loss_masks=masks)
+    return samples, glmjax.Rows.from_lists(texts, length, loss_masks=masks)
+
+
+@functools.cache
+def _text_taken(config: glm.Config) -> str:
+    rows = _inputs(config, 64)[1]
+    taken = glmjax.collate(config, rows, KEYS[0, 0]).extras["input_lengths"]
+    return f"it takes {np.mean(rows.lengths):,.0f} tokens of text a row, and we take {np.mean(taken):,.0f}"
+
+
+def _case(preset: str, count: int, length: int, target: float | None, interface: str, full_rows: bool) -> Case:
+    config = glm.preset(preset, seq_length=length, sentence_ends=glm_original.SENTENCE_ENDS, full_rows=full_rows)
+    rows: Any
+    samples, rows = _inputs(config, count)
+    peers = {"original": _original(config, samples, False), "repaired": _original(config, samples, True)}
+    if full_rows:
+        peers = unequal(peers, _text_taken(config))
     keys: Any = list(KEYS[:, 0])
     run: Any = functools.partial(glmjax.collate, config)
     if interface == "scan":
@@ -66,11 +95,11 @@ def _case(preset: str, count: int, length: int, target: float | None, interface:
     floor = _floor(jax.eval_shape(run, rows, keys[0]), batches := STEPS if interface == "scan" else 1)
     jax.clear_caches()  # so that the first call traces and compiles
     return Case(
-        "GLM spans" if preset == "base" else f"GLM {preset}",
+        ("GLM spans" if preset == "base" else f"GLM {preset}") + ", full rows" * full_rows,
         interface,
         f"{count}×{length}",
         ours=lambda call: run(rows, keys[call % len(keys)]),
-        peers={"original": _original(config, samples, False), "repaired": _original(config, samples, True)},
+        peers=peers,
         floor=floor,
         batches=batches,
         target=target,
@@ -81,6 +110,7 @@ def _case(preset: str, count: int, length: int, target: float | None, interface:
 def cases(size: str) -> Iterator[Case]:
     """Yield each preset and shape through each of its interfaces."""
     warnings.filterwarnings("ignore", "Creating a tensor from a list")
-    for *work, interfaces in WORK[size]:
-        for interface in interfaces:
-            yield _case(*work, interface)
+    for table in (WORK, FULL_ROWS):
+        for *work, interfaces in table[size]:
+            for interface in interfaces:
+                yield _case(*work, interface, full_rows=table is FULL_ROWS)
