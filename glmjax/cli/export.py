@@ -13,7 +13,9 @@ from glmjax.cli.terminal import note
 @with_run_options
 def export(
     options: RunOptions,
-    trainer: Annotated[str, Option(metavar="NAME", help="glm, mindformers, chatglm-hf, pangu, megatron, cpm2 or hf.")],
+    trainer: Annotated[
+        str, Option(metavar="NAME", help="glm, glm-130b, mindformers, chatglm-hf, pangu, megatron, cpm2 or hf.")
+    ],
     out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
     steps: Annotated[str | None, Option(metavar="A:B", help="Steps A to B-1. By default all, or one epoch.")] = None,
     format: Annotated[str, Option(metavar="NAME", help="npz, or mindrecord where MindSpore is installed.")] = "npz",

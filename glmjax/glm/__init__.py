@@ -14,6 +14,7 @@ The other modules are:
     source       Cuts rows from a corpus for the loader.
     namespace    Reads a config from the original's command-line arguments.
     protocol     Tells the loader, the commands and the exports about this recipe.
+    glm130b      GLM-130B, which has a config and a layout of its own.
 """
 
 import glmjax.glm.protocol  # noqa: F401  (it registers the recipe)

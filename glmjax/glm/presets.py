@@ -1,8 +1,11 @@
 """GLM's published configurations."""
 
+from typing import Any
+
 from glmjax.core import checks
 from glmjax.core.vocabulary import HasVocabulary, Vocabulary
 from glmjax.glm.config import Config
+from glmjax.glm.glm130b import presets as glm130b
 from glmjax.glm.ids import SpecialIds
 
 _LARGE = {
@@ -29,11 +32,11 @@ PRESETS: dict[str, dict[str, object]] = {
 
 def preset(
     name: str, *, corpus: HasVocabulary | None = None, tokenizer: HasVocabulary | None = None, **options: object
-) -> Config:
+) -> Config | Any:  # a plain union would make every caller narrow it
     """Return a published configuration, with any option overridden.
 
     Args:
-        name: One of `PRESETS`.
+        name: One of `PRESETS`, or "130B", which gives a `glm130b.Config`.
         corpus, tokenizer: Either supplies `sentence_ends`. If its vocabulary is not the preset's,
             it supplies special ids that no text can clash with, too.
         options: Fields of `Config`.
@@ -41,7 +44,9 @@ def preset(
     >>> preset("roberta_large", seq_length=128)
     Config(special_ids='roberta', seq_length=128, task_mask=True, split='949,50,1')
     """
-    settings = {"split": "949,50,1", **PRESETS[checks.choice("GLM preset", name, PRESETS)]}
+    if checks.choice("GLM preset", name, [*PRESETS, *glm130b.PRESETS]) in glm130b.PRESETS:
+        return glm130b.preset(name, corpus=corpus, tokenizer=tokenizer, **options)
+    settings = {"split": "949,50,1", **PRESETS[name]}
     if vocabulary := Vocabulary.of(corpus, tokenizer):
         settings["sentence_ends"] = vocabulary.sentence_ends
         if vocabulary.family is None:

@@ -5,12 +5,13 @@ from collections.abc import Hashable, Mapping
 
 from glmjax.core import checks
 from glmjax.interop.convention import Trainer
-from glmjax.interop.trainers import causal, chatglm, cpm2, glm, hf
+from glmjax.interop.trainers import causal, chatglm, cpm2, glm, glm130b, hf
 
 TRAINERS = {
     trainer.name: trainer
     for trainer in (
         Trainer(name="glm", columns=glm.columns, mask_dtype="int64", trim=True),
+        Trainer(name="glm-130b", columns=glm130b.columns),
         Trainer(name="mindformers", columns=chatglm.mindformers, integers="int32", mask="block", mask_dtype="int32"),
         Trainer(name="chatglm-hf", columns=chatglm.p_tuning, mask="block"),
         Trainer(name="pangu", columns=causal.pangu, integers="int32", mask_dtype="float16"),
