@@ -39,7 +39,7 @@ def step(
 
 def train(config: glm.Config, loader: glmjax.Loader, tokenizer: Tokenizer, seed: int) -> tiny_glm.Params:
     """Train on every step of the loader. Print the first batch, then the mean loss about ten times."""
-    params = tiny_glm.init(jax.random.key(seed), config.vocab_size, max_positions=config.seq_length + 2)
+    params = tiny_glm.init(jax.random.key(seed), config.vocab_size, max_positions=config.num_positions)
     state, losses, began = OPTIMIZER.init(params), [], time.perf_counter()
     for number, (rows, key) in enumerate(loader, 1):
         params, state, loss, batch = step(params, state, config, rows, key)
@@ -69,7 +69,7 @@ def main(
                 corpus = glmjax.Corpus.open(source, text)
             else:
                 corpus = glmjax.prepare(source or glmjax.sample_text(), folder, tokenizer=text)
-            config = glm.preset(preset, corpus=corpus, seq_length=seq_length)
+            config = glm.preset(preset, corpus=corpus, seq_length=seq_length, full_rows=True)
             loader = glmjax.Loader(corpus, config, batch_size, seed=seed, steps=steps)
         except (OSError, ValueError) as error:
             note(f"error: {error}")

@@ -4,6 +4,7 @@ A row is built in two steps, and the docstring of each works one small row throu
 
     sampler      Draws the blanks. `text` finds crops, documents and sentences, `objectives` draws each kind of span,
                  `placement` puts span lengths into documents, and `dblock` chooses the tokens to hide.
+                 `full` draws the blanks of full rows.
     layout       Builds the batch from them. `parts` fills in the text, the markers and the targets.
 
 The other modules are:
@@ -18,10 +19,11 @@ The other modules are:
 """
 
 import glmjax.glm.protocol  # noqa: F401  (it registers the recipe)
+from glmjax.glm import glm130b
 from glmjax.glm.blanks import Blanks
 from glmjax.glm.config import Config
 from glmjax.glm.ids import SpecialIds
 from glmjax.glm.presets import PRESETS, preset
 from glmjax.glm.steps import lay_out, sample
 
-__all__ = ["PRESETS", "Blanks", "Config", "SpecialIds", "lay_out", "preset", "sample"]
+__all__ = ["PRESETS", "Blanks", "Config", "SpecialIds", "glm130b", "lay_out", "preset", "sample"]
