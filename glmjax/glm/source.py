@@ -10,6 +10,7 @@ from glmjax.core.draws import Stream, chance
 from glmjax.core.flat import boundaries
 from glmjax.core.rows import Rows, row_index
 from glmjax.glm.config import Config
+from glmjax.glm.sizes import SHORT_SENTENCE
 from glmjax.host.corpus import Corpus
 from glmjax.host.loader.excerpts import ExcerptReader, Excerpts, JoinedText, windows
 from glmjax.host.loader.order import SampledOrder, draw
@@ -23,6 +24,18 @@ _SPARE_PICKS = 512
 """About as many picks as cost one more round of NumPy calls. How many are made at once changes no row."""
 
 
+def _usual_text(config: Config) -> int:
+    """Return about how many of a row's tokens reach the batch. In a full row, the blanks' markers displace the last."""
+    if not config.full_rows:
+        return config.seq_length
+    weights = config.span_length_weights
+    spans_per_token = max(
+        bool(config.shares["bert"]) * config.bert_ratio / np.dot(weights, np.arange(1, len(weights) + 1)),
+        bool(config.shares["sentence"]) * config.gap_sentence_ratio / SHORT_SENTENCE,
+    )
+    return max(int((config.seq_length - config.span_cost) / (1 + config.span_cost * spans_per_token)), 3)
+
+
 class GlmRows(ExcerptReader):
     """Reads rows `ENC … eos ENC … eos` of at most `seq_length` tokens. A row's number seeds its draws."""
 
@@ -33,6 +46,7 @@ class GlmRows(ExcerptReader):
         self.text = JoinedText(corpus, part)
         self.size = max(-(-self.text.size // config.seq_length), shards) if self.text.size >= shards else 0
         self._slots = stream.fork("slot", np.arange(FIRST_PICK + config.seq_length // 2 + 1))
+        self._stretch = _usual_text(config)
         self._closed = corpus.closed_by(config.ids.eos)
         ends = list(config.sentence_ends or (corpus.vocabulary.sentence_ends if corpus.vocabulary else ()))
         self._is_end = np.zeros(max(ends, default=-1) + 2, bool)  # the last entry answers for all larger ids
@@ -68,7 +82,7 @@ class GlmRows(ExcerptReader):
             size = starts[documents + 1] - offset - self._closed
             taken = size + 2
             if slot == FIRST_PICK:
-                long = np.flatnonzero(size[0] + 1 >= width)
+                long = np.flatnonzero(size[0] + 1 >= self._stretch)
                 skip = self._start(numbers[row[long]], offset[0, long], size[0, long])
                 offset[0, long] += skip
                 size[0, long] -= skip
@@ -97,8 +111,8 @@ class GlmRows(ExcerptReader):
         return self.text.find(low + (draws % (high - low).astype(np.uint64)).astype(np.int64))[0]
 
     def _start(self, numbers: np.ndarray, offset: np.ndarray, size: np.ndarray) -> np.ndarray:
-        """Return how many tokens to skip of documents that are too long for a row."""
-        width = self.config.seq_length
+        """Return how many tokens to skip of documents that are too long for a row. The latest start shows their end."""
+        width = self._stretch
         bits, coins = self.draws(numbers, slice(START, COINS + 1))
         start = (bits % (size + 2 - width).astype(np.uint64)).astype(np.int64)
         moves = ~chance((coins >> 32).astype(np.uint32), self.config.non_sentence_start) & (len(self._is_end) > 1)

@@ -14,6 +14,7 @@ from glmjax.core.draws import Stream
 from glmjax.glm.source import GlmRows
 from glmjax.host.corpus import megatron
 from glmjax.host.loader import split
+from tests.glm.texts import IDS
 from tests.loader.sources import GLM, assert_same, corpus, documents
 
 ENC, EOS = GLM.ids.ENC, GLM.ids.eos
@@ -70,6 +71,14 @@ def test_documents_are_picked_by_length_within_their_part():
         assert stats.chisquare(counts, sizes / sizes.sum() * 6000).pvalue > 1e-4
         seen += members
     assert len(seen) == len(set(seen))
+
+
+@pytest.mark.parametrize("size", [90, 200])
+def test_full_rows_reach_the_end_of_a_long_document(size):
+    """The markers displace the last tokens that the loader gives, so a document must be able to end before those."""
+    config = glm.Config(special_ids=IDS, seq_length=96, full_rows=True)
+    rows, key = glmjax.Loader(glmjax.Corpus.from_lists([range(10, 10 + size)]), config, 1024, part="all")[0]
+    assert set(np.unique(glmjax.collate(config, rows, key).targets)) >= {*range(10, 10 + size), IDS.eos}
 
 
 def test_origins_rebuild_the_rows():
