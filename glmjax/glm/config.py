@@ -184,7 +184,8 @@ class Config(BaseConfig):
     @property
     def num_positions(self) -> int:
         """The rows of a position table that holds every position and block position, as in the original's model."""
-        return max(self.max_position_embeddings, self.seq_length) + 1
+        decoder = self.room.decoder if self.encoder_decoder else 0  # its positions count on through all the blanks
+        return max(self.max_position_embeddings + 1, self.seq_length + 1, decoder)
 
     def replace(self, **options: object) -> Self:
         """Return a checked copy. As in `preset`, a longer row raises `max_position_embeddings` unless it is given."""

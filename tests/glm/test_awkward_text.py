@@ -65,3 +65,11 @@ def test_the_longest_blank_and_the_sentinels_position_lie_in_the_table():
     config = glm.Config(special_ids=IDS, seq_length=16, max_position_embeddings=16, sentinel_token=True)
     batch = glm.lay_out(config, glmjax.Rows.from_lists([range(10, 26)]), glm.Blanks.from_lists([[(1, 16)]]))
     assert batch.positions[0].max(1).tolist() == [config.num_positions - 1] * 2
+
+
+def test_a_decoder_that_outgrows_its_text_lies_in_the_table():
+    config = glm.Config(special_ids=IDS, seq_length=16, max_position_embeddings=16, encoder_decoder=True, width=32)
+    blanks = glm.Blanks.from_lists([[(1, 6), (6, 11), (11, 16)]])
+    assert (
+        16 < glm.lay_out(config, glmjax.Rows.from_lists([range(10, 26)]), blanks).positions.max() < config.num_positions
+    )
