@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from glmjax.core.config import BaseConfig
 from glmjax.core.vocabulary import Vocabulary
 from glmjax.glm.config import Config
 from glmjax.glm.ids import SpecialIds
@@ -19,6 +20,10 @@ _TOKENIZER_TYPES = {"BertWordPieceTokenizer": "bert", "GPT2BPETokenizer": "gpt2"
 def config_from(args: object, tokenizer: object, options: Mapping[str, object]) -> Config:
     """Return the config under which the original would collate, with `options` overriding it."""
     Config.check_names(options)
+    if isinstance(args, BaseConfig):
+        raise TypeError(
+            f"collate_fn builds GLM's layout, not that of {type(args).__module__}; use a Loader and to_torch"
+        )
     if not hasattr(args, "seq_length"):
         raise TypeError(f"args must be GLM's argparse namespace, with seq_length, or a glm.Config; got {args!r:.80}")
     settings: dict[str, Any] = {"bert_prob": 0.5}  # the command line's default

@@ -97,6 +97,7 @@ def test_every_flag_that_reaches_the_original_collator_is_read():
         (lambda: collate_fn(Namespace(seq_length=512, tokenizer_type="CharacterLevelTokenizer")), "special_ids="),
         (lambda: collate_fn(Namespace(**CHINESE, gap_sentence_prob=0.3)), "sentence_ends="),
         (lambda: collate_fn(Namespace(**CHINESE), bert_prop=1), "Did you mean 'bert_prob'"),
+        (lambda: collate_fn(glm.preset("130B", short_seq_prob=0), special_ids="bert"), "use a Loader"),
         (lambda: collate_fn(SPANS, start_step=-1), "start_step"),
         (lambda: collate_fn(SPANS)([]), "empty"),
         (lambda: collate_fn(SPANS)([[1, 2]]), "'text' and 'loss_mask'"),
