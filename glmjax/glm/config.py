@@ -8,7 +8,7 @@ from typing import Self
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, BaseConfig
 from glmjax.glm.ids import SpecialIds, published_ids
-from glmjax.glm.sizes import MAX_SEGMENTS, SHORTEST_CROP, Sizes, least_width, sizes_for, span_length_weights
+from glmjax.glm.sizes import MAX_SEGMENTS, SHORTEST_CROP, Sizes, drawn_length_weights, least_width, sizes_for
 
 _PROBABILITIES = (
     *("bert_prob", "gap_sentence_prob", "single_span_prob", "short_seq_prob", "gpt_infill_prob"),
@@ -200,9 +200,8 @@ class Config(BaseConfig):
 
     @functools.cached_property
     def span_length_weights(self) -> list[float]:
-        """The probabilities of the span lengths 1, 2, ..., up to the last that a 31-bit draw can give."""
-        weights = span_length_weights(self.average_block_length, self.max_block_length)
-        return weights[weights[::-1].cumsum()[::-1] > 2**-32].tolist()
+        """The probabilities of the span lengths 1, 2, ..."""
+        return drawn_length_weights(self.average_block_length, self.max_block_length)
 
     @functools.cached_property
     def room(self) -> Sizes:

@@ -22,7 +22,7 @@ LONGEST_SENTENCE = 128
 Result = TypeVar("Result")
 
 
-class Choices(NamedTuple):
+class GroupChoices(NamedTuple):
     """What the rows of a group share: an objective, whether it is a `single` span, and the shortening."""
 
     objective: Array
@@ -153,7 +153,8 @@ def sentence(
     entry = jnp.where(taken & (number < found.spread(kept.counts)), found.spread(kept.starts) + number, kept.size)
     source = put(kept.size, entry, iota(found.size))
     start, length = kept.live * take(start, source), kept.live * take(length, source)
-    too_long = (length > LONGEST_SENTENCE) | (length >= text.length - 2) & ~opens_crop[0]  # 2: ENC and eos
+    whole = length >= (kept.spread(segments.length) if config.isolates else text.length) - 2  # but ENC and eos
+    too_long = (length > LONGEST_SENTENCE) | whole & ~opens_crop[0]
     quotas = kept.spread(jnp.maximum(quotas, 1))
     start, length = shorten_blanks(start, length, too_long, quotas, draws(stream, "long sentence", kept.size))
     return SampledSpans(Spans(start, length, kept.counts), (kept.counts < wanted).any())

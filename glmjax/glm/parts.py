@@ -71,6 +71,8 @@ class BlankedRow:
             bad |= (spans.counts > len(config.ids.sentinel_sop)).any()
         if config.encoder_decoder:
             return bad | (total(self.b_lengths) > config.room.decoder)
+        if config.block_position_encoding:  # only a blank of a whole row can pass the table
+            bad |= (by_segment.live & (spans.length + ~by_segment.spread(self.suffix) >= config.num_positions)).any()
         return bad | (total(self.a_lengths + self.b_lengths) > config.room.tokens)
 
     def scored_count(self) -> Array:

@@ -66,7 +66,7 @@ from glmjax.glm import dblock, objectives
 from glmjax.glm.blanks import BERT, GPT, SENTENCE, Blanks
 from glmjax.glm.config import Config
 from glmjax.glm.full import sampler as full_sampler
-from glmjax.glm.objectives import Choices, SampledRow
+from glmjax.glm.objectives import GroupChoices, SampledRow
 from glmjax.glm.sizes import SHORTEST_CROP
 from glmjax.glm.text import InputRow, Thinning
 
@@ -76,16 +76,16 @@ def crop_length(config: Config, group: Stream) -> Array:
     return SHORTEST_CROP + below(group.bits("crop length"), config.seq_length - 1 - SHORTEST_CROP)
 
 
-def _choose(config: Config, group: Stream) -> Choices:
+def _choose(config: Config, group: Stream) -> GroupChoices:
     shares = config.shares
     outcomes = [config.single_span_prob, shares["bert"] - config.single_span_prob, shares["sentence"], shares["gpt"]]
     outcome = materialize(pick(group.bits("objective"), outcomes))
     shortened = chance(materialize(group.bits("shorten")), config.short_seq_prob)
     length = materialize(crop_length(config, group)) if config.short_seq_prob else jnp.int32(config.seq_length)
-    return Choices(jnp.maximum(outcome - 1, BERT), outcome == 0, shortened, length)
+    return GroupChoices(jnp.maximum(outcome - 1, BERT), outcome == 0, shortened, length)
 
 
-def _segments(text: InputRow, choices: Choices, stream: Stream) -> tuple[Segments, Array, Array]:
+def _segments(text: InputRow, choices: GroupChoices, stream: Stream) -> tuple[Segments, Array, Array]:
     """Return the row's segments, which of them open a crop, and whether documents had to be left out."""
     config, segments, opens_crop = text.config, Segments.whole(text.length), jnp.zeros(1, bool)
     if config.short_seq_prob:
@@ -103,7 +103,7 @@ def _segments(text: InputRow, choices: Choices, stream: Stream) -> tuple[Segment
     return documents, opens_crop, total(documents.length) < total(segments.length)
 
 
-def _sample_spans(text: InputRow, choices: Choices, group: Stream, stream: Stream) -> SampledRow:
+def _sample_spans(text: InputRow, choices: GroupChoices, group: Stream, stream: Stream) -> SampledRow:
     """Draw a row's segments and spans. Only the objectives that the config can draw are compiled."""
     config, shares, objective = text.config, text.config.shares, choices.objective
     segments, opens_crop, cut = _segments(text, choices, stream)

@@ -59,6 +59,12 @@ def span_length_weights(mean: float, limit: int) -> np.ndarray:
     return weights / weights.sum()
 
 
+def drawn_length_weights(mean: float, limit: int) -> list[float]:
+    """Return `span_length_weights` up to the last length that a 31-bit draw can give."""
+    weights = span_length_weights(mean, limit)
+    return weights[weights[::-1].cumsum()[::-1] > 2**-32].tolist()
+
+
 def _trim(first: int, pmf: np.ndarray) -> tuple[int, np.ndarray]:
     """Drop the negligible ends of a probability mass function over first, first + 1, ..."""
     kept = np.flatnonzero(pmf > _NEGLIGIBLE)
@@ -148,7 +154,10 @@ def _full_sizes(config: "Config") -> Sizes:
     if config.shares["sentence"]:  # sentences are drawn with replacement, so a high ratio takes many draws
         draws = -math.log(1 - min(config.gap_sentence_ratio, 0.99)) * length / SHORT_SENTENCE
         spans = max(spans, int(draws + 4 * math.sqrt(draws)) + 1)
-    return Sizes(length, length, length, length, crops, segments, 0, 0, _round_up(spans, 8), 0)
+    spans, decoder = _round_up(spans, 8), length
+    if config.encoder_decoder and config.shares["bert"] == 1:
+        decoder = min(length, _round_up(int(config.bert_ratio * length) + len(config.span_length_weights) + spans, 8))
+    return Sizes(length, length, decoder, length, crops, segments, 0, 0, spans, 0)
 
 
 def sizes_for(config: "Config") -> Sizes:

@@ -78,6 +78,7 @@ def lay_out(config: Config, rows: Rows, blanks: Blanks) -> AnyBatch:
     if not isinstance(batch.status, jax.core.Tracer) and (bad := batch.has(Status.BAD_LENGTH)).any():
         raise ValueError(
             f"the blanks of row {np.argmax(bad)} do not fit it: spans must lie inside its length and not overlap, a "
-            f"suffix must be the only span and end the row, and the result must fit width={config.room.decoder}"
+            f"suffix must be the only span and end the row, and the result must fit width={config.room.decoder} "
+            f"and num_positions={config.num_positions}"
         )
     return batch

@@ -46,6 +46,11 @@ def test_text_without_terminators_gives_one_blank_of_the_quota(full_rows):
     assert (glm.sample(config, short, jax.random.key(0)).spans.length.sum(1) == 9).all()
 
 
+def test_an_isolated_document_without_terminators_is_not_blanked_whole():
+    rows, blanks = sample(SENTENCES.replace(isolate_documents=True, seq_length=256), corpus_of(60, 120, stops=0))
+    assert blanks.spans.length.sum() / rows.lengths.sum() == pytest.approx(0.15, abs=0.015)
+
+
 def test_many_sentences_are_blanked_to_the_rows_end():
     _, blanks = sample(SENTENCES, corpus_of(600, 900, 50, stops=0.3))
     halves = blanked_tokens(blanks, 512).reshape(256, 2, 256).mean((0, 2))
@@ -65,6 +70,8 @@ def test_the_longest_blank_and_the_sentinels_position_lie_in_the_table():
     config = glm.Config(special_ids=IDS, seq_length=16, max_position_embeddings=16, sentinel_token=True)
     batch = glm.lay_out(config, glmjax.Rows.from_lists([range(10, 26)]), glm.Blanks.from_lists([[(1, 16)]]))
     assert batch.positions[0].max(1).tolist() == [config.num_positions - 1] * 2
+    with pytest.raises(ValueError, match="num_positions=17"):
+        glm.lay_out(config, glmjax.Rows.from_lists([range(10, 26)]), glm.Blanks.from_lists([[(0, 16)]]))
 
 
 def test_a_decoder_that_outgrows_its_text_lies_in_the_table():

@@ -27,7 +27,7 @@ from tests.glm.texts import (
     segments_of,
 )
 
-FULL = MIXTURE.replace(full_rows=True)
+FULL = MIXTURE.replace(full_rows=True, max_position_embeddings=LENGTH)
 ISOLATED = FULL.replace(isolate_documents=True, random_position=True, context_mask_ratio=0.1, bert_ratio=0.6)
 WIDE = FULL.replace(seq_length=256, single_span_prob=0, short_seq_prob=0.2, split="1")
 
@@ -116,9 +116,10 @@ def test_objectives_span_lengths_and_shortening_keep_their_laws():
     ids=lambda options: next(iter(options)),
 )
 def test_the_other_layouts_take_seq_length_tokens(options):
-    config = SPANS.replace(full_rows=True, **options)
+    config = SPANS.replace(full_rows=True, max_position_embeddings=LENGTH, **options)
     batch = collate(config, loaded(config, corpus_of(10, 60)))
-    assert batch.tokens.shape[1] == LENGTH and batch.positions.max() < config.num_positions
+    assert (batch.encoder_tokens if config.encoder_decoder else batch.tokens).shape[1] == LENGTH
+    assert batch.positions.max() < config.num_positions == LENGTH + 1
     assert (batch.lengths + (batch.encoder_lengths if config.encoder_decoder else 0) == LENGTH).all()
     assert batch.weights.any(1).all() and (batch.segments.max(1) > 1).all() == config.sample_one_document
 

@@ -97,7 +97,7 @@ def test_no_class_name_has_two_meanings():
     for module, path in modules().items():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ClassDef):
-                recipe = module.split(".")[1] if layer(module) == "recipes" and node.name in ("Config", "Task") else ""
+                recipe = path.parent.name if layer(module) == "recipes" and node.name in ("Config", "Task") else ""
                 homes[recipe, node.name.lstrip("_")].append(module)
     assert homes and {name: found for name, found in homes.items() if len(found) > 1} == {}
 

@@ -30,12 +30,12 @@ from glmjax.device.tables import iota, previous, total
 from glmjax.glm.blanks import BERT, GPT, SENTENCE
 from glmjax.glm.full import objectives
 from glmjax.glm.full.objectives import Ranges
-from glmjax.glm.objectives import Choices, SampledRow, for_objective
+from glmjax.glm.objectives import GroupChoices, SampledRow, for_objective
 from glmjax.glm.sizes import SHORTEST_CROP
 from glmjax.glm.text import InputRow
 
 
-def _crop_starts(text: InputRow, choices: Choices) -> Array:
+def _crop_starts(text: InputRow, choices: GroupChoices) -> Array:
     """Cut a shortened row about every `crop_length` tokens: at a document's start or a sentence's end, if one is near.
 
     The layout shows each crop's first token as ENC. Spare entries lie at the row's end.
@@ -48,7 +48,7 @@ def _crop_starts(text: InputRow, choices: Choices) -> Array:
     return materialize(jnp.where(used, starts, text.length))
 
 
-def _segments(text: InputRow, choices: Choices) -> tuple[Segments, Array, BitSet]:
+def _segments(text: InputRow, choices: GroupChoices) -> tuple[Segments, Array, BitSet]:
     """Cut the whole row into segments. Also return which of them open a crop, and the tokens that may be masked."""
     config, size = text.config, len(text.tokens)
     maskable = text.where(text.tokens != config.ids.ENC) - text.document_ends
@@ -95,7 +95,7 @@ def _fit(
     return Segments(materialize(segments.start * (sizes > 0)), materialize(sizes)), spans
 
 
-def sample_spans(text: InputRow, choices: Choices, group: Stream, stream: Stream) -> SampledRow:
+def sample_spans(text: InputRow, choices: GroupChoices, group: Stream, stream: Stream) -> SampledRow:
     """Draw a row's segments and spans. Only the objectives that the config can draw are compiled."""
     config, size, objective = text.config, text.config.room.spans, choices.objective
     segments, opens_crop, maskable = _segments(text, choices)

@@ -8,7 +8,7 @@ import numpy as np
 
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, BaseConfig
-from glmjax.glm.sizes import span_length_weights
+from glmjax.glm.sizes import drawn_length_weights
 
 MASK, GMASK, TASK = range(3)
 """The objectives, under the numbers that the original's `task_type` gives them."""
@@ -131,9 +131,8 @@ class Config(BaseConfig):
 
     @functools.cached_property
     def span_length_weights(self) -> list[float]:
-        """The probabilities of the span lengths 1, 2, ..., up to the last that a 31-bit draw can give."""
-        weights = span_length_weights(self.average_block_length, _SPAN_LIMIT)
-        return weights[weights[::-1].cumsum()[::-1] > 2**-32].tolist()
+        """The probabilities of the span lengths 1, 2, ..."""
+        return drawn_length_weights(self.average_block_length, _SPAN_LIMIT)
 
     @functools.cached_property
     def max_spans(self) -> int:

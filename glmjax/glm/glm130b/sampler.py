@@ -22,12 +22,13 @@ from jax import Array, lax
 from glmjax.core.draws import Stream, below, chance, pick
 from glmjax.core.status import Status
 from glmjax.device.arithmetic import draws, share_of
-from glmjax.device.blanks import ORDER_BITS, Segments, Spans
+from glmjax.device.blanks import Segments, Spans
 from glmjax.device.fusion import materialize
 from glmjax.device.ordering import sort
 from glmjax.device.partition import Partition
 from glmjax.device.tables import flags, iota, offsets, running_sum, take, total
 from glmjax.glm.glm130b.config import GMASK, MASK, Config
+from glmjax.glm.objectives import order_keys
 
 SHORTEST = 32
 """The least that a shortened sample keeps."""
@@ -164,5 +165,5 @@ def sample_row(config: Config, stream: Stream, text: Array) -> Samples:
         generates = chance(materialize(stream.bits("objective")), config.gpt_prob)
         both = _gmask_row(config, stream, text), samples
         samples = jax.tree.map(lambda gmask, mask: materialize(jnp.where(generates, gmask, mask)), *both)
-    order = (draws(stream, "order", config.max_spans) >> (32 - ORDER_BITS)).astype(jnp.int32)
+    order = order_keys(stream, "order", config.max_spans)
     return samples._replace(spans=Spans(samples.spans.start, samples.spans.length, samples.spans.counts, order))

@@ -35,7 +35,7 @@ class TextPieces(JoinedRows):
         return super().plan(np.minimum(numbers * self.width, max(self.text.size - self.width, 0)))
 
 
-class TaskExamples(Examples):
+class GroupedPairs(Examples):
     """Pairs grouped into multi-task rows, which are the items that the loader shuffles and splits."""
 
     def __init__(self, pairs: Ragged[Pairs], samples: int) -> None:
@@ -80,10 +80,10 @@ def load_tasks(
     """
     checks.made_by("config", config, Config, "glm.preset('130B')")
     if isinstance(source, Pairs):
-        return TaskExamples(Ragged.from_rows(source, tasks.limits(config)), config.samples)
+        return GroupedPairs(Ragged.from_rows(source, tasks.limits(config)), config.samples)
     tokenizer = load_tokenizer(tokenizer)
     check_vocabulary(config, tokenizer.vocabulary, "the tokenizer", "give the preset this tokenizer as tokenizer=")
     with skipping(reading.get("skip_bad", False)) as bad:
         reading["skip_bad"] = bad
         records, encode = read_records(source, _COLUMNS, **reading), functools.partial(_encode, tokenizer)
-        return TaskExamples(load_examples(source, records, _parse, encode, bad, tasks.limits(config)), config.samples)
+        return GroupedPairs(load_examples(source, records, _parse, encode, bad, tasks.limits(config)), config.samples)
