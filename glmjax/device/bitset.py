@@ -106,7 +106,8 @@ class BitSet:
     def select(self, numbers: Array, bound: int) -> Array:
         """Return the members with these `numbers`, counted from 0 and below `bound`. Those of none are arbitrary."""
         index = count_at_most(self._before_word[1:], numbers, bound)
-        word, skip, position = take(self.words, index), numbers - take(self._before_word, index), index * 32
+        position, index = index * 32, materialize(narrow(index, len(self.words)))
+        word, skip = look_up(self.words, index), numbers - look_up(self._before_word, index)
         for half in (16, 8, 4, 2, 1):
             below = _count(word & np.uint32(2**half - 1))
             above = skip >= below

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from glmjax.device.fusion import materialize
-from glmjax.device.tables import ALL_PAIRS, iota, narrow, offsets, put, running_sum, sum_last_axis, take
+from glmjax.device.tables import ALL_PAIRS, iota, offsets, put, running_sum, sum_last_axis, take
 
 _FEW_SUMS = 64
 """Up to this size, summing over all pairs beats counting over them and then summing in order."""
@@ -78,7 +78,7 @@ def sort(keys: Array, bound: int) -> Array:
     keys = materialize(keys)
     if len(keys) > ALL_PAIRS:
         return lax.sort(keys, is_stable=False)
-    return put(len(keys), rank(keys, bound), narrow(keys, bound)).astype(keys.dtype)
+    return put(len(keys), rank(keys, bound), keys)
 
 
 def is_first(values: Array, bound: int) -> Array:

@@ -65,6 +65,8 @@ class Partition:
 
     def spread(self, column: Array) -> Array:
         """Give each entry its owner's value in `column`."""
+        if column.dtype == bool:  # only integers can be materialized
+            return self.spread(column.astype(jnp.uint8)) > 0
         return look_up(materialize(column), self._owner_index)
 
     def _running_sums(self, values: Array) -> Array:

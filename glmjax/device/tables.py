@@ -74,12 +74,11 @@ def put(size: int, index: Array, values: Array) -> Array:
         return table.at[index].add(materialize(values), mode="promise_in_bounds", wrap_negative_indices=False)
 
     def all_pairs(index: Array, values: Array) -> Array:
-        dtype = np.int16 if values.dtype.itemsize < 4 else np.int32  # so that both fill the same lanes
-        index, entry = materialize(jnp.clip(index, -1, size).astype(dtype)), lax.iota(dtype, size)
-        return sum_last_axis(jnp.where(entry[:, None] == index[None], materialize(values)[None], 0))
+        return sum_last_axis(jnp.where(iota(size)[:, None] == materialize(index)[None], materialize(values)[None], 0))
 
     # A scatter takes several kernels, and an accelerator pays more for each than for the pairs.
-    cpu, others = (all_pairs if max(size, len(index)) <= most else scatter for most in (2 * _LANES, ALL_PAIRS))
+    cpu = all_pairs if size <= _LANES // 2 and len(index) <= 2 * _LANES else scatter
+    others = all_pairs if max(size, len(index)) <= ALL_PAIRS else scatter
     return lax.platform_dependent(index, values, cpu=cpu, default=others)
 
 

@@ -77,7 +77,7 @@ class BlankedRow:
         """Count Part B's scored targets from the tables. Only a suffix keeps the input's loss mask."""
         if not self._masks_loss:
             return total(self.b_lengths)
-        learnt, stop = BitSet.where(self._tokens >= 0), self.segments.stop
+        learnt, stop = BitSet.where(jnp.asarray(self.row.loss_mask)), self.segments.stop
         return total(jnp.where(self.suffix, learnt.rank(stop) - learnt.rank(stop - self.b_lengths), self.b_lengths))
 
     def _arrange(
