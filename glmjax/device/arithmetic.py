@@ -1,12 +1,14 @@
 """Draws, shares and quotients in integers, so that every back end gives the same bits."""
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from glmjax.core.draws import Stream
 from glmjax.device.fusion import materialize
-from glmjax.device.tables import iota, take
+from glmjax.device.tables import iota, narrow, take
 
 
 def share_of(ratio: float, counts: Array, most: int) -> Array:
@@ -36,3 +38,13 @@ def fork(stream: Stream, purpose: str, counter: Array) -> Stream:
 def draws(stream: Stream, purpose: str, count: int) -> Array:
     """Return a table of `count` uint32 draws."""
     return materialize(stream.bits(purpose, iota(count)))
+
+
+def small_draws(stream: Stream, purpose: str, count: int, value: Callable[[Array], Array], bound: int) -> Array:
+    """Return `value(draws(stream, purpose, count))` as int32, for values in [0, bound).
+
+    A CPU loop that stores narrow results runs in more lanes. It is fastest if they fill whole vectors of 32 bytes.
+    """
+    lanes = 32 // np.min_scalar_type(bound - 1).itemsize
+    values = value(stream.bits(purpose, iota(count + -count % lanes)))
+    return materialize(narrow(values, bound))[:count].astype(jnp.int32)

@@ -143,8 +143,8 @@ class Arrangement(NamedTuple):
         return self.offset == 0
 
 
-def _spread_columns(starts: list[Array], width: int, columns: list[PieceColumn]) -> list[Array]:
-    """Hand columns to the tokens, packed so that one look-up carries several."""
+def _spread_columns(starts: list[Array], width: int, columns: list[PieceColumn]) -> tuple[Pieces, list[Array]]:
+    """Hand columns to the tokens, packed so that one look-up carries several. Also return the pieces."""
     words: list[list[Array]] = []
     fields, used = [], list[int]()
     for bound, *entries in columns:
@@ -163,7 +163,7 @@ def _spread_columns(starts: list[Array], width: int, columns: list[PieceColumn])
 
     pieces = Pieces(joined(starts), width)
     spread = [pieces.spread(joined(word)) for word in words]
-    return [(spread[word] >> shift & (2**bits - 1)).astype(jnp.int32) for word, shift, bits in fields]
+    return pieces, [(spread[word] >> shift & (2**bits - 1)).astype(jnp.int32) for word, shift, bits in fields]
 
 
 def arrange(tokens: Array, segments: Segments, spans: Spans, places: Places, *columns: PieceColumn) -> Arrangement:
@@ -183,10 +183,10 @@ def arrange(tokens: Array, segments: Segments, spans: Spans, places: Places, *co
     kinds = PieceColumn(4, OPENING, AFTER_BLANK, BLOCK)
     sources = PieceColumn(len(tokens), segments.start, spans.start + spans.length - 1, spans.start)
     shared = [kinds, PieceColumn(outer, *starts), sources]
-    kind, start, source, *own = _spread_columns(starts, outer, [*shared, *columns])
+    pieces, (kind, start, source, *own) = _spread_columns(starts, outer, [*shared, *columns])
     offset = iota(outer) - start
     token, row = take(tokens, source + offset), slice(1, width + 1)
-    last, own = offset[2 : width + 2] == 0, [column[row] for column in own]
+    last, own = pieces.first[2 : width + 2], [column[row] for column in own]
     return Arrangement(kind[row], offset[row], last, (source + offset)[row], token[row], token[:width], own)
 
 

@@ -1,7 +1,8 @@
 """Joining pieces into a row: the one step that every recipe's layout shares.
 
 A recipe describes its row as a short table of pieces (a prompt, a marker, a span), does its
-arithmetic on that table, and spreads the results over the tokens once.
+arithmetic on that table, and spreads the results over the tokens once. To spread them, each piece writes its number
+at its start, the numbers are carried forward, and each token looks up the entry of its number.
 """
 
 import dataclasses
@@ -35,10 +36,19 @@ class Pieces:
         return cls(jnp.where(lengths > 0, offsets(lengths), width), width)
 
     @functools.cached_property
-    def _numbers(self) -> Array:
-        """Return the number of each token's piece, from 1."""
+    def _marks(self) -> Array:
+        """Return each piece's number, from 1, at its first token, and 0 at the other tokens."""
         count = len(self.starts)
-        return fill_forward(put(self.width, self.starts, narrow(iota(count) + 1, count + 1)))
+        return put(self.width, self.starts, narrow(iota(count) + 1, count + 1))
+
+    @functools.cached_property
+    def _numbers(self) -> Array:
+        return fill_forward(self._marks)
+
+    @property
+    def first(self) -> Array:
+        """Which tokens open their piece."""
+        return self._marks > 0
 
     def spread(self, column: Array) -> Array:
         """Give each token its piece's entry of `column`: [P] to [width]."""

@@ -1,10 +1,13 @@
 """Which tokens GLM shows as dBLOCK."""
 
+import functools
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from glmjax.core.draws import Stream
-from glmjax.device.arithmetic import draws, share_of
+from glmjax.device.arithmetic import share_of
 from glmjax.device.bitset import BitSet
 from glmjax.device.blanks import ORDER_BITS, Segments, Spans, covered, packed_bounds
 from glmjax.device.fusion import materialize
@@ -14,11 +17,22 @@ from glmjax.glm.config import Config
 from glmjax.glm.objectives import order_keys
 
 
+def _choose(config: Config, *bits: Array) -> Array:
+    """Make a choice from each half of the draws `bits`. Return a byte for each counter, with a bit for each choice."""
+    halves = [half for each in bits for half in (each & 0xFFFF, each >> 16)]
+    chosen = [(half < round(config.block_mask_prob * 2**16)).astype(jnp.uint8) for half in halves]
+    return materialize(functools.reduce(jnp.bitwise_or, [flag << place for place, flag in enumerate(chosen)]))
+
+
 def in_spans(config: Config, stream: Stream, width: int) -> Array:
     """Choose each output token with probability `block_mask_prob`. Each takes 16 bits, so a draw serves two."""
-    bits, threshold = draws(stream, "hidden", -(-width // 64) * 32), round(config.block_mask_prob * 2**16)
-    low, high = (BitSet.where(half < threshold).words for half in (bits & 0xFFFF, bits >> 16))
-    return BitSet(materialize(jnp.stack([low, high], 1).ravel())).as_bools(width)
+    if config.full_rows:  # a pair of draws serves four neighbours
+        chosen = _choose(config, *stream.pair("hidden", iota(-(-width // 4))))
+        return materialize(chosen[:, None] & np.array([[1, 2, 4, 8]], np.uint8)).reshape(-1)[:width] > 0
+    # Runs of 32 tokens take the low and the high halves of 32 draws in turn.
+    chosen = _choose(config, stream.bits("hidden", iota(-(-width // 64) * 32)))
+    words = [BitSet.where(chosen & half > 0).words for half in (1, 2)]
+    return BitSet(materialize(jnp.stack(words, 1).ravel())).as_bools(width)
 
 
 def in_context(config: Config, stream: Stream, segments: Segments, spans: Spans) -> Array:

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from glmjax.core.draws import Stream, below, chance, pick
 from glmjax.core.mapping import group_max
-from glmjax.device.arithmetic import draws, share_of
+from glmjax.device.arithmetic import draws, share_of, small_draws
 from glmjax.device.blanks import ORDER_BITS, Segments, Spans
 from glmjax.device.fusion import materialize
 from glmjax.device.partition import Partition
@@ -64,7 +64,7 @@ def shorten_blanks(start: Array, length: Array, too_long: Array, quota: Array, b
 
 def order_keys(stream: Stream, purpose: str, count: int) -> Array:
     """Draw keys that shuffle a table of `count`."""
-    return (draws(stream, purpose, count) >> (32 - ORDER_BITS)).astype(jnp.int32)
+    return small_draws(stream, purpose, count, lambda bits: bits >> (32 - ORDER_BITS), 2**ORDER_BITS)
 
 
 def _limit_counts(config: Config, segments: Segments, counts: Array) -> Array:
@@ -91,7 +91,9 @@ def _draw_lengths(config: Config, stream: Stream, quotas: Array) -> tuple[Array,
     if config.room.segments > 1:
         size = (int(config.bert_ratio * config.room.input) + config.room.segments + 7) // 8 * 8
     supply = Partition(quotas, size)
-    lengths = materialize((pick(draws(stream, "length", size), config.span_length_weights) + 1) * supply.live)
+    weights = config.span_length_weights
+    picked = small_draws(stream, "length", size, lambda bits: pick(bits, weights), len(weights))
+    lengths = materialize((picked + 1) * supply.live)
     return lengths, supply, supply.sums(supply.live & (supply.sum_ahead(lengths) < supply.spread(quotas)))
 
 

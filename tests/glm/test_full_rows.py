@@ -94,6 +94,13 @@ def test_a_token_has_the_same_chance_anywhere_and_in_any_document(sizes):
             assert share == pytest.approx(ratio, abs=0.012 if name == "all" else 0.04), (objective, name)
 
 
+def test_neighbours_are_hidden_independently_at_the_rate():
+    _, blanks = wide_sample(20, 900)
+    fours, rate = blanks.hidden[blanks.objective == 0].reshape(-1, 4).astype(float), WIDE.block_mask_prob
+    together = np.where(np.eye(4), rate, rate**2)
+    assert rate > 0 and fours.T @ fours / len(fours) == pytest.approx(together, abs=0.005)
+
+
 def test_objectives_span_lengths_and_shortening_keep_their_laws():
     rows, blanks = wide_sample(20, 900)
     np.testing.assert_allclose(np.bincount(blanks.objective) / 4096, [0.4, 0.3, 0.3], atol=0.025)

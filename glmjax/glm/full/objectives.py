@@ -12,7 +12,7 @@ from glmjax.device.bitset import BitSet
 from glmjax.device.blanks import Segments
 from glmjax.device.fusion import materialize
 from glmjax.device.ordering import is_first
-from glmjax.device.tables import iota, offsets, running_sum, total
+from glmjax.device.tables import iota, max_last_axis, offsets, running_sum, total
 from glmjax.glm.config import Config
 from glmjax.glm.objectives import LONGEST_SENTENCE, gpt_kinds, gpt_starts, shorten_blanks
 from glmjax.glm.text import InputRow
@@ -63,8 +63,8 @@ def bert(config: Config, length: Array, bits: tuple[Array, Array], single: Array
     start = materialize(below(bits[1][-1], circle) + shift + ahead + number)
     start = materialize(jnp.where(start < circle, start, start - circle) * taken)
     stop = start + lengths * taken
-    stop = jnp.where(number == size - 1, jnp.maximum(stop.max() - circle, 0), jnp.minimum(stop, circle))
-    return Ranges(start, stop, total(wanted) > jnp.maximum(count, 1))
+    stop = jnp.where(number == size - 1, jnp.maximum(max_last_axis(stop) - circle, 0), jnp.minimum(stop, circle))
+    return Ranges(start, materialize(stop), total(wanted) > jnp.maximum(count, 1))
 
 
 def sentence(text: InputRow, maskable: BitSet, bits: tuple[Array, Array]) -> Ranges:
@@ -81,7 +81,7 @@ def sentence(text: InputRow, maskable: BitSet, bits: tuple[Array, Array]) -> Ran
     length = materialize(length * is_first(numbers, bound))  # a sentence that is drawn again counts once
     covered = running_sum(length)
     fewer = (covered[-1] < quota) & (total(length > 0) < firsts.size)
-    return Ranges(start, start + length * (covered - length < quota), fewer)
+    return Ranges(start, materialize(start + length * (covered - length < quota)), fewer)
 
 
 def gpt(text: InputRow, group: Stream, stream: Stream, segments: Segments, opens_crop: Array) -> tuple[Ranges, Array]:
@@ -97,5 +97,5 @@ def gpt(text: InputRow, group: Stream, stream: Stream, segments: Segments, opens
     least = jnp.clip(share_of(config.gpt_min_ratio, sizes, config.seq_length), 1, most)
     length = materialize((sizes > 2) * (least + below(materialize(group.bits("generation")), most - least + 1)))
     suffix &= length > 0
-    start = gpt_starts(text, Segments(segments.start, sizes), opens_crop, length, suffix, bits)
+    start = materialize(gpt_starts(text, Segments(segments.start, sizes), opens_crop, length, suffix, bits))
     return Ranges(start, start + length, jnp.zeros((), bool)), suffix
