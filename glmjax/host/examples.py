@@ -23,6 +23,9 @@ class Examples(abc.ABC):
     (2, [1, 0])
     """
 
+    tokenizer_digest: str | None = None
+    """The `digest` of the tokenizer that made the examples, if it is known. A run refuses two different ones."""
+
     @property
     @abc.abstractmethod
     def digest(self) -> str:

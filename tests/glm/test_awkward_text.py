@@ -25,6 +25,7 @@ def test_short_documents_are_blanked_at_the_ratio_anywhere_in_the_row():
     np.testing.assert_allclose(quarters, 0.15, atol=0.012)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [(7, 14), (1, 3)])
 def test_isolated_documents_lose_no_token(sizes):
     config = BASE.replace(isolate_documents=True, bert_prob=0.5)

@@ -117,6 +117,7 @@ def test_objectives_span_lengths_and_shortening_keep_their_laws():
     assert np.isin(before, (STOP, IDS.ENC)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{"masked_lm": True}, {"encoder_decoder": True}, {"sentinel_token": True, "sample_one_document": True}],
@@ -131,6 +132,7 @@ def test_the_other_layouts_take_seq_length_tokens(options):
     assert batch.weights.any(1).all() and (batch.segments.max(1) > 1).all() == config.sample_one_document
 
 
+@pytest.mark.slow
 def test_slices_shards_and_x64_change_nothing_and_it_lowers_for_accelerators():
     rows = random_rows(0)
     whole = collate(FULL, rows)
@@ -149,7 +151,7 @@ def test_slices_shards_and_x64_change_nothing_and_it_lowers_for_accelerators():
 @pytest.mark.pinned
 def test_fingerprints():
     found = [study.fingerprint(glmjax.collate(config, random_rows(0), KEY)) for config in (FULL, ISOLATED)]
-    assert found == ["", ""]
+    assert found == ["4e58966f861e1679", "f8bde6931075378d"]
 
 
 def test_another_width_is_refused():

@@ -98,6 +98,13 @@ def test_tasks_take_their_share_of_the_steps_and_resume(mixed):
         mixed.replace(tasks=(others, mixed.config)).resume(saved)
 
 
+def test_tasks_from_another_tokenizer_are_refused(mixed):
+    corpus = Corpus.from_lists([range(10, 120)] * 40)
+    corpus.tokenizer_digest = "another tokenizer's"
+    with pytest.raises(ValueError, match="source and tasks were made with different tokenizers"):
+        mixed.replace(source=corpus)
+
+
 @pytest.mark.slow
 @pytest.mark.pinned
 def test_a_mixed_run_is_surveyed_and_pinned(mixed):

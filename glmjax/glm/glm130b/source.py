@@ -21,7 +21,7 @@ from glmjax.host.loading import TokenizerOrPath, load_examples
 from glmjax.host.ragged import Ragged
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
 
-_COLUMNS = {"prompt": ("prompt", "text", "inputs"), "answer": ("answer", "target", "targets")}
+_COLUMNS = {"prompt": ("prompt", "text", "inputs", "content"), "answer": ("answer", "target", "targets", "summary")}
 
 
 class TextPieces(JoinedRows):
@@ -38,7 +38,8 @@ class TextPieces(JoinedRows):
 class GroupedPairs(Examples):
     """Pairs grouped into multi-task rows, which are the items that the loader shuffles and splits."""
 
-    def __init__(self, pairs: Ragged[Pairs], samples: int) -> None:
+    def __init__(self, pairs: Ragged[Pairs], samples: int, tokenizer_digest: str | None = None) -> None:
+        self.tokenizer_digest = tokenizer_digest
         self.pairs, self.members = pairs, tasks.in_rows(np.arange(len(pairs)), samples)
 
     @functools.cached_property
@@ -86,4 +87,5 @@ def load_tasks(
     with skipping(reading.get("skip_bad", False)) as bad:
         reading["skip_bad"] = bad
         records, encode = read_records(source, _COLUMNS, **reading), functools.partial(_encode, tokenizer)
-        return GroupedPairs(load_examples(source, records, _parse, encode, bad, tasks.limits(config)), config.samples)
+        pairs = load_examples(source, records, _parse, encode, bad, tasks.limits(config))
+    return GroupedPairs(pairs, config.samples, tokenizer.digest)

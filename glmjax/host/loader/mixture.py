@@ -32,17 +32,17 @@ def _source(source: DataSource) -> Corpus | Examples:
 
 
 def check_one_tokenizer(sources: Mapping[str, "DataSource | Mixture | None"]) -> None:
-    """Refuse corpora in which one id would mean different text. Those whose tokenizer is unknown pass."""
+    """Refuse sources in which one id would mean different text. Those whose tokenizer is unknown pass."""
     made = {
-        corpus.tokenizer_digest: f"{corpus.path or name}"
+        each.tokenizer_digest: f"{(each.path if isinstance(each, Corpus) else None) or name}"
         for name, source in sources.items()
-        for corpus in (source.sources if isinstance(source, Mixture) else [source])
-        if isinstance(corpus, Corpus) and corpus.tokenizer_digest
+        for each in (source.sources if isinstance(source, Mixture) else [source])
+        if isinstance(each, Corpus | Examples) and each.tokenizer_digest
     }
     if len(made) > 1:
         raise ValueError(
             f"{' and '.join(made.values())} were made with different tokenizers, so one run cannot read them; "
-            "prepare them with the same one"
+            "prepare or load them with the same one"
         )
 
 
