@@ -42,7 +42,9 @@ class BitSet:
         """Return the positions at which the bool vector `member` is true."""
         member = jnp.pad(member, (0, -len(member) % 32)).reshape(-1, 8)
         bytes_ = materialize((member.astype(jnp.uint8) * _BYTE_BITS[None]).sum(1, dtype=jnp.uint8))
-        return cls(materialize((bytes_.reshape(-1, 4).astype(jnp.uint32) << _BYTE_SHIFTS[None]).sum(1, dtype=jnp.uint32)))
+        return cls(
+            materialize((bytes_.reshape(-1, 4).astype(jnp.uint32) << _BYTE_SHIFTS[None]).sum(1, dtype=jnp.uint32))
+        )
 
     @classmethod
     def of(cls, positions: Array, size: int) -> "BitSet":
