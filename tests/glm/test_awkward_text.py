@@ -47,11 +47,13 @@ def test_text_without_terminators_gives_one_blank_of_the_quota(full_rows):
     assert (glm.sample(config, short, jax.random.key(0)).spans.length.sum(1) == 9).all()
 
 
+@pytest.mark.slow
 def test_an_isolated_document_without_terminators_is_not_blanked_whole():
     rows, blanks = sample(SENTENCES.replace(isolate_documents=True, seq_length=256), corpus_of(60, 120, stops=0))
     assert blanks.spans.length.sum() / rows.lengths.sum() == pytest.approx(0.15, abs=0.015)
 
 
+@pytest.mark.slow
 def test_many_sentences_are_blanked_to_the_rows_end():
     _, blanks = sample(SENTENCES, corpus_of(600, 900, 50, stops=0.3))
     halves = blanked_tokens(blanks, 512).reshape(256, 2, 256).mean((0, 2))

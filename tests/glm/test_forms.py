@@ -37,6 +37,7 @@ def test_masked_lm_masks_in_place_in_every_crop():
     assert (np.asarray(batch.mask.dense()) == (segments[:, :, None] == segments[:, None, :]))[segments > 0].all()
 
 
+@pytest.mark.slow
 def test_sentinels_number_each_crop_and_hidden_context_stays_near_blanks():
     config = SPANS.replace(sentinel_token=True, context_mask_ratio=0.1, short_seq_prob=0.5, sentence_ends=[STOP])
     batch = jax.device_get(glmjax.collate(config, random_rows(4), KEY))

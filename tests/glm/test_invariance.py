@@ -67,6 +67,7 @@ def test_scan_with_a_traced_first_row_compiles_once():
     chex.assert_trees_all_equal(batches, whole(SPANS))
 
 
+@pytest.mark.slow
 def test_batch_size_padding_x64_and_the_random_flags_change_nothing():
     narrow = np.flatnonzero(ROWS.lengths <= 70)[:8]
     rows = ROWS[narrow]
@@ -107,6 +108,7 @@ def test_sharding_changes_nothing_and_needs_no_collective(config, devices, kind)
     chex.assert_trees_all_equal(jax.device_get(batch), whole(config))
 
 
+@pytest.mark.slow
 def test_shard_map():
     mesh, rows = sharded(8, AxisType.Auto)
     by_row = PartitionSpec("rows")

@@ -134,6 +134,7 @@ def test_encoder_decoder_equals_the_decoder_only_layout_cut_in_two():
     assert (np.asarray(split.cross_mask.dense()) == wanted)[segments > 0].all()
 
 
+@pytest.mark.slow
 def test_long_rows_take_the_sorting_paths_and_linear_memory():
     config = SPANS.replace(seq_length=32768)
     tokens = np.random.default_rng(0).integers(10, 1000, (8, 32768))
