@@ -60,6 +60,6 @@ def test_a_second_show_compiles_no_batch_even_after_an_eviction(tmp_path, blanks
     for _ in range(2):
         first, second = (subprocess.run(arguments, env=settings, capture_output=True, text=True) for _ in range(2))
         assert "collate" in first.stderr and "collate" not in second.stderr
-        assert second.stdout == first.stdout != ""
+        assert second.stdout == first.stdout != "", second.stderr[-2000:]
         [entry] = (tmp_path / "glmjax").glob("collate-*")
         entry.unlink()

@@ -135,7 +135,9 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("case", [as_parameter(case) for case in vectors("glm/distributions")])
 
 
-def test_distributions(case):
+def test_distributions(case, monkeypatch):
+    # The original blanks a sentence of any length, and two of these rows have one past our limit.
+    monkeypatch.setattr("glmjax.glm.objectives.LONGEST_SENTENCE", 1024)
     config, size, key = config_of(case), len(case["rows"]), np.array([0, 2027], np.uint32)
     group = glmjax.Rows.from_lists([row["tokens"] for row in case["rows"]], config.seq_length)
     rows = glmjax.Rows.from_array(np.tile(group.tokens, (DRAWS, 1)), np.tile(group.lengths, DRAWS))
