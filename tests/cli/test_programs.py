@@ -55,11 +55,11 @@ def test_a_program_is_not_used_after_anything_changes(traced, tmp_path, monkeypa
 @pytest.mark.slow
 def test_a_second_show_compiles_no_batch_even_after_an_eviction(tmp_path, blanks):
     settings = {name: value for name, value in os.environ.items() if "CACHE" not in name}
-    settings |= {"XDG_CACHE_HOME": str(tmp_path), "JAX_LOG_COMPILES": "1"}
+    settings |= {"XDG_CACHE_HOME": str(tmp_path / "cache"), "JAX_LOG_COMPILES": "1"}
     arguments = [sys.executable, "-m", "glmjax", "show", *blanks.split()]
     for _ in range(2):
         first, second = (subprocess.run(arguments, env=settings, capture_output=True, text=True) for _ in range(2))
         assert "collate" in first.stderr and "collate" not in second.stderr
         assert second.stdout == first.stdout != "", second.stderr[-2000:]
-        [entry] = (tmp_path / "glmjax").glob("collate-*")
+        [entry] = (tmp_path / "cache" / "glmjax").glob("collate-*")
         entry.unlink()
