@@ -26,9 +26,9 @@ class SpacedRows(EvenCuts):
     So a row is shorter by `room` for each document in it, and finding it still takes no index.
     """
 
-    def __init__(self, documents: Documents, end_id: int, width: int, room: int) -> None:
+    def __init__(self, documents: Documents, end_id: int, width: int, room: int, size_if_full: int) -> None:
         self.end_id, self.added = end_id, int(not documents.corpus.closed_by(end_id))
-        self.size_if_full = documents.joined(width, end_id).size
+        self.size_if_full = size_if_full
         text = JoinedText(documents.corpus, documents.part, gap=self.added + room)
         super().__init__(text, width, width, -(-(text.size - room) // width))
 
@@ -77,4 +77,4 @@ def reader(config: Config, documents: Documents) -> JoinedRows | SpacedRows:
     room = min(math.ceil(len(FIM_IDS) * rate), config.row_length - 1)
     if config.encoder_decoder or not (room and full.size and _lack_room(config, full, rate)):
         return full
-    return SpacedRows(documents, config.eos_id, config.row_length, room)
+    return SpacedRows(documents, config.eos_id, config.row_length, room, full.size)
