@@ -8,18 +8,7 @@ from glmjax.interop.convention import Trainer
 from glmjax.interop.trainers import causal, chatglm, cpm2, glm, glm130b, hf
 
 TRAINERS = {
-    trainer.name: trainer
-    for trainer in (
-        Trainer(name="glm", columns=glm.columns, mask_dtype="int64", trim=True),
-        Trainer(name="glm-130b", columns=glm130b.columns),
-        Trainer(name="mindformers", columns=chatglm.mindformers, integers="int32", mask="block", mask_dtype="int32"),
-        Trainer(name="chatglm-hf", columns=chatglm.p_tuning, mask="block"),
-        Trainer(name="pangu", columns=causal.pangu, integers="int32", mask_dtype="float16"),
-        Trainer(name="megatron", columns=causal.megatron, mask="block"),
-        Trainer(name="cpm2", columns=cpm2.columns, mask_dtype="float32"),
-        # Under eager attention transformers adds a square mask to the scores whatever its dtype.
-        Trainer(name="hf", columns=hf.columns, mask="additive", mask_dtype="float32", trim=True),
-    )
+    trainer.name: trainer for module in (glm, glm130b, chatglm, causal, cpm2, hf) for trainer in module.TRAINERS
 }
 
 

@@ -54,3 +54,9 @@ def _padding_as_text(batch: AnyBatch, width: int) -> Mask:
                 tail = xp.where(query > lengths, query, tail)
         start = xp.where(query < lengths, start, tail)
     return Mask(start, batch.mask.stop[:, :width], width)
+
+
+TRAINERS = (
+    Trainer(name="pangu", columns=pangu, integers="int32", mask_dtype="float16"),
+    Trainer(name="megatron", columns=megatron, mask="block"),
+)

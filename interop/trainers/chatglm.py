@@ -66,3 +66,9 @@ def _generation(trainer: Trainer, batch: AnyBatch) -> Columns:
         "position_ids": left.move(batch.positions),
         "attention_mask": Square(left.mask(batch.mask)) if _has_block_positions(batch) else left.real,
     }
+
+
+TRAINERS = (
+    Trainer(name="mindformers", columns=mindformers, integers="int32", mask="block", mask_dtype="int32"),
+    Trainer(name="chatglm-hf", columns=p_tuning, mask="block"),
+)

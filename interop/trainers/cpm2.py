@@ -58,3 +58,6 @@ def _square(mask: Mask, lengths: AnyArray, queries: int, keys: int) -> Square:
     prompt = None if mask.prompt is None else mask.prompt[:, :queries]
     start, stop = mask.start[:, :queries] * real, mask.stop[:, :queries] * real
     return Square(dataclasses.replace(mask, start=start, stop=stop, keys=keys, prompt=prompt))
+
+
+TRAINERS = (Trainer(name="cpm2", columns=columns, mask_dtype="float32"),)

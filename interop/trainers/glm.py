@@ -63,3 +63,6 @@ def _loss_mask(trainer: Trainer, scaled: bool, weights: AnyArray, mode: str) -> 
         trainer.refuse(f"a mixture's weights in {trainer.integers}", "leave integers='int64'")
     xp = array_module(weights)
     return xp.asarray(weights * WEIGHT_UNIT, dtype=xp.int64)
+
+
+TRAINERS = (Trainer(name="glm", columns=columns, mask_dtype="int64", trim=True),)

@@ -25,3 +25,6 @@ def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
         "attention_mask": xp.stack([batch.extras["separators"], lengths], axis=1),
         "task_type": batch.objective[:, None],
     }
+
+
+TRAINERS = (Trainer(name="glm-130b", columns=columns),)

@@ -67,3 +67,7 @@ def _scored(trainer: Trainer, batch: AnyBatch) -> AnyArray:
 
 def _weights(trainer: Trainer, batch: AnyBatch, width: int) -> Columns:
     return {"loss_weights": batch.weights[:, :width]} if trainer.loss_weights else {}
+
+
+# Under eager attention transformers adds a square mask to the scores whatever its dtype.
+TRAINERS = (Trainer(name="hf", columns=columns, mask="additive", mask_dtype="float32", trim=True),)

@@ -13,10 +13,11 @@ from glmjax.core import checks
 from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.corpus import workers as pools
 from glmjax.host.corpus.chunks import ChunkEncoder, RawDocument
+from glmjax.host.corpus.documents import InputOptions
 from glmjax.host.corpus.filters import Filter, describe_filter
 from glmjax.host.corpus.manifest import FORMAT, NAME, Manifest, TokenizerEntry, hash_json, vocabulary_of
 from glmjax.host.corpus.reading import APPENDED_IDS, Corpus
-from glmjax.host.corpus.sources import InputFile, InputOptions, find_sources, short_names
+from glmjax.host.corpus.sources import InputFile, find_sources, short_names
 from glmjax.host.corpus.writing import CorpusWriter, clean_up, locked
 from glmjax.host.files import BadRecords, Paths, skipping
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer

@@ -2,21 +2,19 @@
 
 import contextlib
 import dataclasses
-import itertools
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict
 
 from glmjax.core import checks
 from glmjax.host.files.fields import FieldNames, Fields
-from glmjax.host.files.json_files import looks_like_json, read_json
 from glmjax.host.files.lazy import read_lazy
 from glmjax.host.files.mindrecord import MindRecord
 from glmjax.host.files.parquet import read_parquet
 from glmjax.host.files.paths import FORMATS, Paths, as_paths, data_files, named_format, opened
 from glmjax.host.files.records import BadRecord, BadRecords, Record, RecordTuple, skipping
-from glmjax.host.files.tables import read_table
 from glmjax.host.files.text import TextFile
+from glmjax.host.files.text_formats import TextOptions, read_text
 from glmjax.host.files.tfrecords import read_tfrecord
 
 _NOT_DATA = {
@@ -40,50 +38,15 @@ class ReadOptions(TypedDict, total=False):
     format: str | None
 
 
-def _read_plain(text: TextFile, bad: BadRecords) -> Iterator[RecordTuple]:
-    for number, line in enumerate(text.lines(), 1):
-        if cause := text.has_bad_text and text.fault(line):
-            bad.add(BadRecord(text.path, number, cause))
-        elif (line := line.removeprefix("\ufeff").rstrip(" \t")) and not line.isspace():
-            yield text.path, number, line, "line"
-
-
 def _read_mindrecord(file: Path, fields: Fields) -> Iterator[Record]:
     table = MindRecord([file])
     names = table.columns + table.files[0].scalars
     return table.records(fields.columns_to_read(names, Record(str(file), 1, None, "row")))
 
 
-def _unwrapped(records: Iterator[RecordTuple], fields: Fields) -> Iterator[RecordTuple]:
-    """Where a file is one object such as {"data": [...]}, return the records inside it."""
-    head = list(itertools.islice(records, 1))
-    if head and isinstance(value := head[0][2], dict) and not fields.fit(value):
-        lists = [items for items in value.values() if items and isinstance(items, list)]
-        lists = [items for items in lists if isinstance(items[0], dict) and fields.fit(items[0])]
-        if len(lists) == 1:
-            head += itertools.islice(records, 1)
-            if len(head) == 1:
-                return ((head[0][0], number, item, "record") for number, item in enumerate(lists[0], 1))
-    return itertools.chain(head, records)
-
-
 @dataclasses.dataclass(frozen=True)
-class _RecordReader:
+class _RecordReader(TextOptions):
     """The options of one call of `read_records`, with which it picks a reader for each file."""
-
-    fields: Fields
-    encoding: str
-    names: Sequence[str] | None
-    quoted: bool | None
-    format: str | None
-
-    def _of_text(self, text: TextFile, kind: str | None, bad: BadRecords) -> Iterator[RecordTuple]:
-        detect = self.format is None
-        if kind in ("json", "jsonl") or (detect and looks_like_json(text.head)):
-            return _unwrapped(read_json(text, bad, kind == "jsonl"), self.fields)
-        if kind in ("csv", "tsv") or (detect and (self.names or len(self.fields.required) > 1)):
-            return read_table(text, bad, "," if kind == "csv" else "\t", self.fields, self.names, self.quoted)
-        return _read_plain(text, bad)
 
     def _of_file(self, file: Path, bad: BadRecords, stack: contextlib.ExitStack) -> Iterator[RecordTuple]:
         kind = self.format or named_format(file)
@@ -101,7 +64,7 @@ class _RecordReader:
         if kind == "parquet" or start.startswith(b"PAR1\x15"):
             return read_parquet(str(file), stream, bad, self.fields)
         text = stack.enter_context(contextlib.closing(TextFile(str(file), stream, self.encoding)))
-        return self._of_text(text, kind, bad)
+        return read_text(text, kind, bad, self)
 
     def records(self, files: list[Path], skip_bad: bool | BadRecords) -> Generator[Record, None, None]:
         pick = self.fields.pick if self.fields.names else lambda value: value

@@ -18,6 +18,7 @@ from glmjax.host.loader.excerpts import Origin
 from glmjax.host.loader.mixture import DataSource, Mixture, check_one_tokenizer, interleave, quotas
 from glmjax.host.loader.order import step_keys
 from glmjax.host.loader.pipeline import Pipeline, choose_order, choose_part
+from glmjax.host.loader.sharding import to_global
 
 MAX_ROWS = 2**62
 """How many rows a run without end has."""
@@ -187,7 +188,7 @@ class Loader:
 
     def to_global(self, rows: BaseRows, sharding: Sharding) -> BaseRows:
         """Make this process's rows its part of global JAX arrays, sharded by row. Starts a JAX back end."""
-        return ranks.to_global(rows, sharding, self.local_size * self.world_size)
+        return to_global(rows, sharding, self.local_size * self.world_size)
 
     @functools.cached_property
     def _run(self) -> dict[str, object]:

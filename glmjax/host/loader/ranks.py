@@ -1,12 +1,8 @@
-"""Which rows of the global batch a process reads, and how they become its part of global JAX arrays."""
+"""Which rows of the global batch a process reads."""
 
 import os
 
-import jax
-import numpy as np
-
 from glmjax.core import checks
-from glmjax.core.rows import BaseRows
 
 _VARIABLES = (("RANK", "WORLD_SIZE"), ("RANK_ID", "RANK_SIZE"))
 
@@ -47,23 +43,3 @@ def local_size(batch_size: int, world_size: int, accumulation: int, group_size: 
             f"the next one is {batch_size + -batch_size % unit}"
         )
     return batch_size // (world_size * accumulation)
-
-
-def to_global(rows: BaseRows, sharding: jax.sharding.Sharding, count: int) -> BaseRows:
-    """Put this process's rows on its devices, as their part of a batch of `count` rows. Nothing is sent."""
-    first = int(rows.index[0]) % count
-    held, used = range(first, first + len(rows)), np.zeros(len(rows), bool)
-    # JAX checks only how many rows a process gives, so it would take those of a wrong rank.
-    for device, index in sharding.addressable_devices_indices_map((count,)).items():
-        start, stop, _ = index[0].indices(count) if index else (0, count, 1)
-        if start not in held or stop - 1 not in held:
-            raise ValueError(
-                f"{device} takes the rows {start}:{stop}, but this loader reads {held.start}:{held.stop}; set rank and "
-                "world_size to this process's place along the mesh's batch axis, usually jax.process_index() and "
-                "jax.process_count()"
-            )
-        used[start - first : stop - first] = True
-    return jax.tree.map(
-        lambda leaf: jax.make_array_from_process_local_data(sharding, leaf, (count, *leaf.shape[1:])),
-        rows if used.all() else rows[used],
-    )
