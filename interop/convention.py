@@ -38,6 +38,7 @@ class Trainer(Settings):
         trim: Whether to cut off the padding that all rows have.
         loss_weights: For "hf": accept weights other than 0 and 1, and hand them over as a column.
         flag_filler: Whether to add a last column, "filler", that is 1 for rows that hold no example.
+        unpack: Whether to give each packed example a row of its own, which changes the number of rows.
 
     >>> import glmjax
     >>> plain = glmjax.interop.Trainer(name="plain", columns=lambda _, batch: {"x": batch.tokens}, integers="int32")
@@ -55,6 +56,7 @@ class Trainer(Settings):
     trim: bool = False
     loss_weights: bool = False
     flag_filler: bool = False
+    unpack: bool = False
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name and callable(self.columns)):
@@ -64,7 +66,7 @@ class Trainer(Settings):
             self._check(checks.choice, name, choices=choices)
         self._check(checks.choice, "mask", choices=MASK_FORMS)
         self._check(checks.integer, "ignore", low=-checks.INT32_MAX)
-        self._check(checks.flag, "trim", "loss_weights", "flag_filler")
+        self._check(checks.flag, "trim", "loss_weights", "flag_filler", "unpack")
         if self.mask == "additive" and "float" not in self.mask_dtype:
             raise ValueError(f"an additive mask needs a float mask_dtype, got {self.mask_dtype}; add 'float32'")
 
