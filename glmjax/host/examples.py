@@ -3,7 +3,7 @@
 import abc
 import hashlib
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Examples(abc.ABC):
 
     tokenizer_digest: str | None = None
     """The `digest` of the tokenizer that made the examples, if it is known. A run refuses two different ones."""
+    made_for: Mapping[str, object] | None = None
+    """The `Recipe.made_for` of the config that loaded the examples, if it is known. A loader refuses another."""
 
     @property
     @abc.abstractmethod

@@ -199,6 +199,9 @@ def test_multi_task_steps():
     assert loader.replace(part="valid").config_at(0) == loader.config
 
 
+SLURM_SCRIPT = {"SLURM_JOB_ID": "7", "SLURM_PROCID": "0", "SLURM_NTASKS": "4"}
+
+
 @pytest.mark.parametrize(
     ("variables", "expected"),
     [
@@ -209,11 +212,18 @@ def test_multi_task_steps():
         ({"RANK_SIZE": "8"}, "RANK_ID=''"),
         ({"RANK": "4", "WORLD_SIZE": "4"}, "RANK='4'"),
         ({"RANK": "0", "WORLD_SIZE": "4", "RANK_ID": "1", "RANK_SIZE": "4"}, "but also"),
+        ({"SLURM_PROCID": "2", "SLURM_NTASKS": "4"}, (2, 4)),
+        (SLURM_SCRIPT, (0, 1)),
+        (SLURM_SCRIPT | {"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "2"}, (0, 2)),
+        (SLURM_SCRIPT | {"SLURM_PROCID": "1", "RANK": "5", "WORLD_SIZE": "8"}, (5, 8)),
+        (SLURM_SCRIPT | {"OMPI_COMM_WORLD_RANK": "3", "OMPI_COMM_WORLD_SIZE": "4", "PMIX_RANK": "3"}, (3, 4)),
+        ({"PMI_RANK": "1", "PMI_SIZE": "2"}, (1, 2)),
+        ({"SLURM_PROCID": "3"}, "SLURM_PROCID='3'"),
+        ({"PALS_RANKID": "0"}, "no count of ranks"),
     ],
 )
 def test_ranks_from_the_environment(monkeypatch, variables, expected):
-    for name in ("RANK", "WORLD_SIZE", "RANK_ID", "RANK_SIZE"):
-        monkeypatch.setenv(name, variables.get(name, ""))
+    monkeypatch.setattr("os.environ", {"RANK": " "} | variables)
     if isinstance(expected, str):
         with pytest.raises(ValueError, match=expected):
             Loader(Numbered(9), PLAIN, 8, rank="env")

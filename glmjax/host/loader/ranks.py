@@ -4,23 +4,52 @@ import os
 
 from glmjax.core import checks
 
-_VARIABLES = (("RANK", "WORLD_SIZE"), ("RANK_ID", "RANK_SIZE"))
+_LAUNCHERS = (
+    (("RANK", "WORLD_SIZE"), ("RANK_ID", "RANK_SIZE")),  # torchrun and its like; Ascend
+    (("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"), ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE")),
+    (("PMI_RANK", "PMI_SIZE"),),  # MPICH and Intel MPI
+    (("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),),
+)
+"""The variables that hold a rank and the count of ranks. A later launcher may start an earlier one, as srun starts
+torchrun, so the first that is found holds."""
+
+
+def _variables() -> dict[str, str]:
+    """Return the environment's variables that are not blank, with Slurm's count of running tasks."""
+    variables = {name: text.strip() for name, text in os.environ.items() if text.strip()}
+    if "SLURM_PROCID" in variables:
+        # A batch script is a single process, though it sees SLURM_PROCID=0 and the whole job's count of tasks.
+        script = variables["SLURM_PROCID"] == "0" and "SLURM_JOB_ID" in variables and "SLURM_STEP_ID" not in variables
+        variables.setdefault("SLURM_STEP_NUM_TASKS", "1" if script else variables.get("SLURM_NTASKS", ""))
+    return variables
+
+
+def _read(variables: dict[str, str], rank_name: str, size_name: str) -> tuple[int, int]:
+    """Read one launcher's pair of variables. A lone process may set only one of them."""
+    rank, size = variables.get(rank_name, ""), variables.get(size_name, "")
+    texts = rank or ("0" if size == "1" else ""), size or ("1" if rank == "0" else "")
+    if not all(map(str.isdecimal, texts)) or int(texts[0]) >= int(texts[1]):
+        raise ValueError(
+            f"the environment has {rank_name}={rank!r} and {size_name}={size!r}; "
+            "set both to integers, the first below the second"
+        )
+    return int(texts[0]), int(texts[1])
 
 
 def from_environment() -> tuple[int, int]:
-    """Return the rank and the count of ranks that torchrun or an Ascend launcher set; without them, 0 and 1."""
-    found = {}
-    for names in _VARIABLES:
-        texts = [os.environ.get(name, "").strip() for name in names]
-        if any(texts):
-            setting = f"{names[0]}={texts[0]!r} and {names[1]}={texts[1]!r}"
-            texts = [texts[0] or ("0" if texts[1] == "1" else ""), texts[1] or ("1" if texts[0] == "0" else "")]
-            if not all(text.isdecimal() for text in texts) or int(texts[0]) >= int(texts[1]):
-                raise ValueError(f"the environment has {setting}; set both to integers, the first below the second")
-            found[int(texts[0]), int(texts[1])] = setting
-    if len(found) > 1:
-        raise ValueError(f"the environment has {', but also '.join(found.values())}; pass rank= and world_size=")
-    return next(iter(found), (0, 1))
+    """Return the rank and the count of ranks that torchrun, Ascend, MPI or Slurm set; without them, 0 and 1."""
+    variables = _variables()
+    for launchers in _LAUNCHERS:
+        found = {_read(variables, *names): names[0] for names in launchers if variables.keys() & names}
+        if len(found) > 1:
+            places = (f"rank {rank} of {size} by {name}" for (rank, size), name in found.items())
+            raise ValueError(f"the environment has {', but also '.join(places)}; pass rank= and world_size=")
+        if found:
+            return next(iter(found))
+    for name in ("PMIX_RANK", "PALS_RANKID"):
+        if name in variables:
+            raise ValueError(f"the environment has {name}, but no count of ranks; pass rank= and world_size=")
+    return 0, 1
 
 
 def resolve(rank: int | str, world_size: int) -> tuple[int, int]:
