@@ -11,6 +11,9 @@ from glmjax.core import checks
 Ids = Sequence[int] | np.ndarray
 """One row of token ids. JAX arrays and torch tensors are read too."""
 
+BLOCK = 2**18
+"""About how many tokens are moved at a time. An index takes twice their memory, so a whole one is never built."""
+
 
 def to_host(values: object) -> np.ndarray:
     """Read anything like an array as NumPy, even a torch tensor on an accelerator."""
@@ -33,6 +36,16 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Return `arange(start, start + length)` for each start and length, end to end."""
     ends = lengths.cumsum(dtype=np.int64)
     return np.arange(ends[-1] if len(ends) else 0) + (starts - ends + lengths).repeat(lengths)
+
+
+def gather(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray, spare: int = 0) -> np.ndarray:
+    """Return `values[ranges(starts, lengths)]` and then `spare` zeros, with little memory beside the result."""
+    bounds = boundaries(lengths)
+    gathered = np.zeros(bounds[-1] + spare, values.dtype)
+    firsts = np.unique(bounds.searchsorted(np.arange(0, bounds[-1], BLOCK), "right") - 1)
+    for first, stop in itertools.pairwise([*firsts, len(lengths)]):
+        gathered[bounds[first] : bounds[stop]] = values[ranges(starts[first:stop], lengths[first:stop])]
+    return gathered
 
 
 def _holds_integers(row: object) -> bool:

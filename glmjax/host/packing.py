@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, BaseConfig
 from glmjax.core.draws import Stream
-from glmjax.core.flat import pad, ranges
+from glmjax.core.flat import BLOCK, pad, ranges
 from glmjax.core.packed import Packed
 from glmjax.core.recipe import recipe_of
-from glmjax.core.rows import BaseRows
+from glmjax.core.rows import BaseRows, row_index
 from glmjax.host.examples import Examples
 from glmjax.host.planner import PackingPlan
 from glmjax.host.ragged import Ragged
@@ -27,7 +28,7 @@ class PackedExamples:
     def __init__(self, config: BaseConfig, source: BaseRows | Examples, length: int | Sequence[int]):
         recipe = recipe_of(config)
         if isinstance(source, BaseRows) and source.RAGGED:
-            source = Ragged.from_rows(source, recipe.limits())
+            source = Ragged.from_rows(source, recipe.limits(), copy=False)
         if not isinstance(source, Ragged):
             raise TypeError(f"packing needs rows such as Pairs, or a recipe's loaded examples, got {source!r:.60}")
         if not len(source):
@@ -103,4 +104,12 @@ def pack(
     count = len(packed) if rows is None else checks.integer("rows", rows, 1)
     if count < len(packed):
         raise ValueError(f"these examples fill {len(packed)} rows of {length}, more than rows={rows}; raise rows")
-    return packed.take(np.where(np.arange(count) < len(packed), np.arange(count), -1))
+    numbers, size = np.where(np.arange(count) < len(packed), np.arange(count), -1), -(-BLOCK // max(packed.widths))
+    if count <= size:
+        return packed.take(numbers)
+    whole = jax.tree.map(lambda leaf: np.empty((count, *leaf.shape[1:]), leaf.dtype), packed.take(numbers[:1]))
+    for start in range(0, count, size):
+        block = packed.take(numbers[start : start + size])
+        for target, leaf in zip(jax.tree.leaves(whole), jax.tree.leaves(block), strict=True):
+            target[start : start + size] = leaf
+    return whole.replace(index=row_index(count))

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from glmjax.core.flat import exclusive_sum, ranges
+from glmjax.core.flat import exclusive_sum, gather
 from glmjax.core.rows import BaseRows, row_index
 from glmjax.host.examples import Examples, hash_arrays, run_starts
 
@@ -24,6 +24,8 @@ class Ragged(Examples, Generic[RowsType]):
             rest is dropped, but for as many closing tokens as the type's `TAILS` says. The
             lengths stay true, so that the recipe reports the cut.
         origins: Where each example came from, for messages.
+        starts: By field of lengths, where each example starts in `flat`, if they do not lie end to end.
+        copy: With False the tokens stay where they are, if they can. The `digest` then depends on that layout.
 
     Attributes:
         examples: `flat` after the cuts. Its fields of lengths are those before the cuts.
@@ -37,24 +39,34 @@ class Ragged(Examples, Generic[RowsType]):
     ([[11, 12]], 'a.txt, line 2')
     """
 
-    def __init__(self, flat: RowsType, limits: Mapping[str, int] | None = None, origins: Sequence[str] | None = None):
+    def __init__(
+        self,
+        flat: RowsType,
+        limits: Mapping[str, int] | None = None,
+        origins: Sequence[str] | None = None,
+        *,
+        starts: Mapping[str, np.ndarray] | None = None,
+        copy: bool = True,
+    ) -> None:
         self._fields, self._origins = flat.ragged_fields(), origins
         whole = {name: getattr(flat, name) for name in self._fields.values()}
         self.stored = {name: lengths.clip(0, (limits or {}).get(name)) for name, lengths in whole.items()}
         self.widths = {name: int(stored.max(initial=1)) for name, stored in self.stored.items()}
-        self.starts = {name: exclusive_sum(stored) for name, stored in self.stored.items()}
-        self.examples = flat.replace(**{name: self._cut(flat, name) for name in self._fields})
+        self.starts = dict(starts or {name: exclusive_sum(lengths) for name, lengths in whole.items()})
+        self.examples = flat
+        if copy or any(getattr(flat, tails) is not None for tails in flat.TAILS.values()):
+            self.examples = flat.replace(**{name: self._cut(flat, name) for name in self._fields})
+            self.starts = {name: exclusive_sum(stored) for name, stored in self.stored.items()}
 
     def _cut(self, flat: RowsType, name: str) -> np.ndarray:
-        values, lengths_name = getattr(flat, name), self._fields[name]
-        lengths, stored = getattr(flat, lengths_name), self.stored[lengths_name]
-        if (stored < lengths).any():
-            tails = getattr(flat, flat.TAILS[name]) if name in flat.TAILS else None
-            tails = np.minimum(0 if tails is None else tails, stored)
-            starts = exclusive_sum(lengths)
-            pieces = np.stack([starts, starts + lengths - tails], 1), np.stack([stored - tails, tails], 1)
-            values = values[ranges(*map(np.ravel, pieces))]
-        return np.pad(values, (0, self.widths[lengths_name]))  # so that the last example has a full window
+        """Return a field's kept tokens end to end, and then enough zeros to give the last example a full window."""
+        field = self._fields[name]
+        starts, stored = self.starts[field], self.stored[field]
+        if name in flat.TAILS and (tails := getattr(flat, flat.TAILS[name])) is not None:
+            tails = np.minimum(tails, stored)
+            starts = np.stack([starts, starts + getattr(flat, field) - tails], 1).ravel()
+            stored = np.stack([stored - tails, tails], 1).ravel()
+        return gather(getattr(flat, name), starts, stored, self.widths[field])
 
     @classmethod
     def join(
@@ -66,21 +78,34 @@ class Ragged(Examples, Generic[RowsType]):
 
     @classmethod
     def from_rows(
-        cls, rows: RowsType, limits: Mapping[str, int] | None = None, origins: Sequence[str] | None = None
+        cls,
+        rows: RowsType,
+        limits: Mapping[str, int] | None = None,
+        origins: Sequence[str] | None = None,
+        *,
+        copy: bool = True,
     ) -> "Ragged[RowsType]":
         """Hold padded rows, such as the result of `Pairs.from_lists`. Filler rows are left out."""
         if origins is not None and len(origins) != len(rows):
             raise ValueError(f"origins must have one entry for each of the {len(rows)} rows, got {len(origins)}")
         rows = jax.tree.map(np.asarray, rows)
-        real = np.flatnonzero(rows.is_example())
-        rows, flat, uncut = rows[real], {}, {}
-        for name, lengths_name in rows.ragged_fields().items():
-            values, lengths = getattr(rows, name), getattr(rows, lengths_name)
-            flat[lengths_name] = lengths.clip(0, values.shape[1])
-            flat[name] = values[np.arange(values.shape[1]) < lengths[:, None]]
-            uncut[lengths_name] = lengths
-        ragged = cls(rows.replace(**flat), limits, origins and [origins[row] for row in real.tolist()])
+        real, fields = np.flatnonzero(rows.is_example()), rows.ragged_fields()
+        widths = {field: getattr(rows, name).shape[1] for name, field in fields.items()}
+        flat = rows.map_examples(lambda leaf: leaf[real], **{name: getattr(rows, name).ravel() for name in fields})
+        uncut = {field: getattr(flat, field) for field in widths}
+        held = flat.replace(**{field: uncut[field].clip(0, width) for field, width in widths.items()})
+        starts = {field: real * width for field, width in widths.items()}
+        ragged = cls(held, limits, origins and [origins[row] for row in real.tolist()], starts=starts, copy=copy)
         ragged.examples = ragged.examples.replace(**uncut)  # a loader's rows come already cut
+        return ragged
+
+    def subset(self, numbers: np.ndarray) -> "Ragged[RowsType]":
+        """Return some of the examples, numbered from 0."""
+        chosen = self.select(numbers, index=row_index(len(numbers)))
+        held = chosen.replace(**{field: stored[numbers] for field, stored in self.stored.items()})
+        origins = self._origins and [self._origins[number] for number in numbers.tolist()]
+        ragged = Ragged(held, None, origins, starts={field: each[numbers] for field, each in self.starts.items()})
+        ragged.examples = ragged.examples.replace(**{field: getattr(chosen, field) for field in self.stored})
         return ragged
 
     @functools.cached_property

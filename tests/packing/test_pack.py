@@ -95,3 +95,18 @@ def test_origins_follow_the_rows_that_are_not_filler():
     assert [examples.origin(number) for number in range(len(examples))] == ["first", "third"]
     with pytest.raises(ValueError, match="one entry for each of the 3 rows, got 1"):
         Ragged.from_rows(rows, origins=["first"])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_blocks_of_any_size_give_the_same_rows(name, monkeypatch):
+    config, rows, length = CASES[name]
+    whole, digest = glmjax.pack(config, rows, length, rows=41), Ragged.from_rows(rows).digest
+    monkeypatch.setattr("glmjax.host.packing.BLOCK", 3 * length)
+    monkeypatch.setattr("glmjax.core.flat.BLOCK", 7)
+    jax.tree.map(np.testing.assert_array_equal, glmjax.pack(config, rows, length, rows=41), whole)
+    assert Ragged.from_rows(rows).digest == digest
+
+
+def test_a_subset_is_the_examples_taken_and_held_again():
+    examples, numbers = Ragged.from_rows(PAIRS, V1.limits), np.array([7, 3, 20, 39])
+    assert examples.subset(numbers).digest == Ragged.from_rows(examples.take(numbers)).digest
