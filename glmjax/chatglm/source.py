@@ -1,7 +1,7 @@
 """Reads a fine-tuning file into examples."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Unpack
 
@@ -12,7 +12,7 @@ from glmjax.chatglm.text import Codec, Message, parse_messages, prompt_text
 from glmjax.core.pairs import Pairs
 from glmjax.host.files import BadRecords, Paths, ReadOptions, Record, is_mindrecord, read_records, skipping
 from glmjax.host.files.paths import as_paths, is_pipe
-from glmjax.host.loading import TokenizerOrPath, load_examples
+from glmjax.host.loading import TokenizerOrPath, finish, load_examples
 from glmjax.host.ragged import Ragged
 
 _PAIR_COLUMNS = {
@@ -99,12 +99,14 @@ def load(path: Paths, config: Config, tokenizer: TokenizerOrPath = None, **readi
         return finished_examples(path, config, **reading)
     with skipping(reading.get("skip_bad", False)) as bad:
         reading["skip_bad"] = bad
+        parse: Callable[[Record], Any]
+        encode: Callable[[list], Conversations | Pairs]
         if _holds_messages(path, reading):
             records = read_records(path, _MESSAGE_COLUMNS, optional=["tools"], **reading)
             parse, encode = partial(_parse_conversation, config), partial(_encode_conversations, codec)
-            return load_examples(path, records, parse, encode, bad, config.limits)
-        optional = ["history"] if config.phase == "train" else ["history", "answer"]
-        records = read_records(path, _PAIR_COLUMNS, optional=optional, **reading)
-        return load_examples(
-            path, records, partial(_parse_pair, config), partial(_encode_pairs, codec), bad, config.limits
-        )
+        else:
+            optional = ["history"] if config.phase == "train" else ["history", "answer"]
+            records = read_records(path, _PAIR_COLUMNS, optional=optional, **reading)
+            parse, encode = partial(_parse_pair, config), partial(_encode_pairs, codec)
+        examples = load_examples(path, records, parse, encode, bad, config.limits)
+    return finish(examples, config, codec.tokenizer)

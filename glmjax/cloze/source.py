@@ -20,7 +20,7 @@ from glmjax.glm.ids import check_special_ids
 from glmjax.host.examples import Examples, hash_arrays, run_starts
 from glmjax.host.files import BadRecords, Paths, ReadOptions, Record, skipping
 from glmjax.host.loader import Mixture
-from glmjax.host.loading import TokenizerOrPath, files_of_split, no_example, parse_records
+from glmjax.host.loading import TokenizerOrPath, files_of_split, finish, no_example, parse_records
 from glmjax.host.templates.filling import DistinctParts, FilledParts, TokenizedParts, examples_of, fill, records_of
 from glmjax.host.templates.template import BLANK, Pick, Template, fields_of
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
@@ -169,7 +169,7 @@ def load(
             closed = [config.multi_token or not _is_one_token(answer, tokenizer) for _, answer in task.patterns]
             examples = ClozeExamples(config, distinct.encode(tokenizer, {}), *tables, np.array(closed), places)
             if len(examples := examples.without_overlong(bad)):
-                return examples
+                return finish(examples, config, tokenizer)
         raise no_example(path, bad)
 
 

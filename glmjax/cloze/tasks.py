@@ -110,7 +110,7 @@ def _race(record: Example) -> Iterator[Example]:
     if len(set(map(len, lists))) > 1:
         raise ValueError(f"questions, options and answers must be equally many, got {list(map(len, lists))}")
     for question, options, letter in zip(*lists, strict=True):
-        if letter not in (by_letter := dict(zip("ABCD", options, strict=False))):
+        if (letter := letter.strip().upper()) not in (by_letter := dict(zip("ABCD", options, strict=False))):
             raise ValueError(f"an answer must be one of {', '.join(by_letter)}, got {reprlib.repr(letter)}")
         before, gap, after = f" {question}".partition("_")
         parts = {"question": question, "before": before.rstrip(), "gap": gap, "after": after}

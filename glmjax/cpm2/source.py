@@ -1,7 +1,6 @@
 """From a CPM-2 task's files to tokenized examples."""
 
 import collections
-import re
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,10 +14,10 @@ from glmjax.cpm2.config import PROMPTS_PER_CHOICE, SPLITS, Config
 from glmjax.cpm2.presets import SPECIAL, VOCABS
 from glmjax.cpm2.tasks import NUMERALS, Choices
 from glmjax.host.files import Paths, ReadOptions, Record, data_files, skipping
-from glmjax.host.loading import TokenizerOrPath, files_of_split, no_example, parse_records
+from glmjax.host.loading import TokenizerOrPath, files_of_split, finish, no_example, parse_records
 from glmjax.host.ragged import Ragged
 from glmjax.host.templates.filling import DistinctParts, FilledParts, examples_of, fill, records_of, text_of
-from glmjax.host.templates.template import FIXED, Template, fields_of, listed
+from glmjax.host.templates.template import FIXED, Template, fields_of, label_value, listed
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
 
 
@@ -99,10 +98,10 @@ class _Parser:
 
 
 def _integer(example: Record, field: str) -> int:
-    text = text_of(example, field).strip()
-    if not re.fullmatch("[0-9]{1,10}", text) or int(text) > checks.INT32_MAX:
+    number = label_value(text := text_of(example, field).strip())
+    if not (isinstance(number, int) and 0 <= number <= checks.INT32_MAX):
         raise ValueError(f"{field} must be an integer from 0 to 2**31 - 1, got {text!r:.60}")
-    return int(text)
+    return number
 
 
 def _special_ids(config: Config, tokenizer: Tokenizer) -> dict[str, int]:
@@ -170,7 +169,7 @@ def load(
         raise no_example(path, bad, f"ratio={ratio} of {len(records)} rows", report and f"left out {report}")
     if skipped:
         warnings.warn(f"{path}: by the rules of {config.task}, left out {report}", stacklevel=2)
-    return TaskExamples(flat, config, [origins[number] for number in kept], widths, skipped)
+    return finish(TaskExamples(flat, config, [origins[number] for number in kept], widths, skipped), config, tokenizer)
 
 
 def _select(

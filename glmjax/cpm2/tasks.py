@@ -121,7 +121,8 @@ def _c3(record: object) -> Iterator[Example]:
     named = {"paragraphs": record[0], "questions": record[1]}
     passage = "\n".join(listed(named, "paragraphs", str))
     for question in listed(named, "questions", dict):
-        choices, answer = listed(question, "choice"), question.get("answer")
+        choices, answer = list(map(str, listed(question, "choice"))), question.get("answer")
+        answer = "" if answer is None else str(answer)
         if answer and answer not in choices:
             raise ValueError(f"the answer {reprlib.repr(answer)} is not among the choices {reprlib.repr(choices)}")
         yield question | {"passage": passage, "answer": choices.index(answer) if answer in choices else None}

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
+from glmjax.core.config import BaseConfig
+from glmjax.host.cuts import report_cuts
+from glmjax.host.examples import Examples
 from glmjax.host.files import BadRecords, Paths, Record
 from glmjax.host.ragged import Ragged, RowsType
 from glmjax.host.tokenizers import Tokenizer
@@ -13,6 +16,11 @@ from glmjax.host.tokenizers import Tokenizer
 TokenizerOrPath = Tokenizer | str | os.PathLike[str] | None
 """What `load_tokenizer` takes."""
 _Parsed = TypeVar("_Parsed")
+_Loaded = TypeVar("_Loaded", bound=Examples)
+
+
+class WrongData(Exception):
+    """Carries the error of a record which shows that the others are misread too, so that it is never skipped."""
 
 
 def files_of_split(path: Paths, split: str, find: Callable[[Path], Mapping[str, Paths]]) -> Paths:
@@ -29,9 +37,19 @@ def parse_records(
     records: Iterable[Record], parse: Callable[[Record], _Parsed], bad: BadRecords
 ) -> Iterator[tuple[Record, _Parsed]]:
     """Yield each record with what `parse` makes of it. One on which it raises a ValueError goes to `bad` instead."""
-    for record in records:
-        with bad.at(record):
-            yield record, parse(record)
+    try:
+        for record in records:
+            with bad.at(record):
+                yield record, parse(record)
+    except WrongData as error:
+        raise error.args[0] from None
+
+
+def finish(examples: _Loaded, config: BaseConfig, tokenizer: Tokenizer) -> _Loaded:
+    """Record on the examples what they were made with, so that a loader can check it, and report their cuts."""
+    vars(examples).update(tokenizer_digest=tokenizer.digest)
+    report_cuts(examples, config)
+    return examples
 
 
 def no_example(path: object, bad: BadRecords, *causes: str) -> ValueError:

@@ -148,7 +148,7 @@ def test_rules_that_leave_rows_out_are_counted(tmp_path):
     ("change", "cause"),
     [
         ({"answer": 2}, "one of the 2 choices"),
-        ({"answer": True}, "answer must be text"),
+        ({"answer": True}, "must be one of 0, 1, 2.* got 'true'"),
         ({"choices": ["床"] * 5}, "1 to 4 choices, got 5"),
         ({"choices": "床前"}, "choices must be a list"),
         ({"choices": ["床", None]}, "in choices, item is missing"),

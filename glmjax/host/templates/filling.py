@@ -1,6 +1,7 @@
 """Fills templates from records, and tokenizes each distinct part once."""
 
 import array
+import json
 import reprlib
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple, Unpack
@@ -9,7 +10,21 @@ import numpy as np
 
 from glmjax.core.flat import exclusive_sum, ranges
 from glmjax.host.files import Paths, ReadOptions, Record, read_records
-from glmjax.host.templates.template import FILTERS, FIXED, BaseTask, Each, Pick, Role, Template, Token, listed, parsed
+from glmjax.host.loading import WrongData
+from glmjax.host.templates.template import (
+    FILTERS,
+    FIXED,
+    BaseTask,
+    Each,
+    Pick,
+    Role,
+    Template,
+    Token,
+    from_cell,
+    label_value,
+    listed,
+    parsed,
+)
 from glmjax.host.tokenizers import Tokenizer
 
 FilledParts = list[tuple[str | Token, int]]
@@ -40,6 +55,8 @@ def text_of(record: Record, field: str) -> str:
     value = record.value.get(field)
     if value is None:
         raise record.error(f"{field} is missing")
+    if isinstance(value, bool):
+        return json.dumps(value)
     return value if type(value) is str else record.text(field)
 
 
@@ -58,17 +75,25 @@ def fill(template: Template, record: Record, role: int = FIXED) -> FilledParts:
     if isinstance(template, Role):
         return fill(template.body, record, template.role)
     if isinstance(template, Pick):
-        key = text_of(record, template.field).strip()
-        if key not in template.options and (key := key.removesuffix(".0")) not in template.options:  # as pandas saves
-            raise record.error(f"{template.field} must be one of {', '.join(template.options)}, got {key!r:.60}")
-        return fill(template.options[key], record, role)
+        return fill(_picked(template, record), record, role)
     if isinstance(template, Each):
         return _repeat(template, record, role)
     return [part for each in template for part in fill(each, record, role)]
 
 
+def _picked(pick: Pick, record: Record) -> Template:
+    label = text_of(record, pick.field).strip()
+    if (option := pick.find(label)) is not None:
+        return option
+    cause = f"{pick.field} must be one of {', '.join(pick.options)}, got {label!r:.60}"
+    if label_value(label) == 0 and "1" in pick.options:
+        # Skipping such records would leave the others with their neighbour's word.
+        raise WrongData(record.error(f"{cause}. If these labels count from 0, add 1 to them all"))
+    raise record.error(cause)
+
+
 def _repeat(each: Each, record: Record, role: int) -> FilledParts:
-    items = record.value.get(each.field)
+    items = from_cell(record.value.get(each.field))
     if isinstance(items, dict) or (items and each.names):
         items = listed(record.value, each.field, list if each.names else object)
     elif not isinstance(items, list):

@@ -6,8 +6,11 @@ part in which `{field}` stands for a field's text, and `{field:filter,...}` pass
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
+import itertools
+import json
 import re
 import reprlib
 import string
@@ -21,6 +24,7 @@ Example = dict[str, Any]
 FIXED, FIRST, SECOND, BLANK = range(4)
 """The roles of a cloze part: never cut, cut with the first or the second text, or the blank."""
 
+_LIST = re.compile(r'\s*\[\s*["{[\]]')
 _STRAIGHT = str.maketrans("“”‘’–", "\"\"''-")
 
 
@@ -43,6 +47,12 @@ FILTERS: dict[str, Callable[[str], str]] = {
 }
 
 
+def label_value(label: str) -> str | int:
+    """Return a whole number in any spelling as an int, and other text in one letter case."""
+    whole = re.fullmatch(r"\s*([-+]?[0-9]{1,18})(\.0*)?\s*", label)
+    return int(whole[1]) if whole else label.strip().casefold()
+
+
 @dataclasses.dataclass(frozen=True)
 class Token:
     """One entry of the vocabulary, looked up by its text. If there is none, the text is tokenized.
@@ -56,10 +66,14 @@ class Token:
 
 @dataclasses.dataclass(frozen=True)
 class Pick:
-    """The template that `options` has for the value of `field`, such as a label's word. Keys are compared as text.
+    """The template that `options` has for the value of `field`, such as a label's word.
 
-    >>> Pick("label", {0: "no", 1: "yes"}).options
-    {'0': 'no', '1': 'yes'}
+    A label is found in any spelling: `1`, `"1"` and `1.0` are one, letter case does not matter, and where the
+    labels are 0 and 1, `false` and `true` stand for them.
+
+    >>> pick = Pick("label", {0: "no", 1: "yes"})
+    >>> pick.find("1.0"), pick.find("FALSE"), pick.find("2")
+    ('yes', 'no', None)
     """
 
     field: str
@@ -67,6 +81,21 @@ class Pick:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "options", {str(key): option for key, option in self.options.items()})
+
+    @functools.cached_property
+    def _by_value(self) -> dict[str | int, Template]:
+        """The options by what their keys mean. Keys that mean the same are found only by their own spelling."""
+        values = list(map(label_value, self.options))
+        if set(values) <= {0, 1} or set(values) <= {"false", "true"}:
+            others: dict[str | int, str | int] = {0: "false", 1: "true", "false": 0, "true": 1}
+            values += [others[value] for value in values]
+        pairs = zip(values, itertools.cycle(self.options.values()))
+        return {value: option for value, option in pairs if values.count(value) == 1}
+
+    def find(self, label: str) -> Template | None:
+        """Return the template for a label as a file spells it, or None."""
+        found = self.options.get(label)
+        return self._by_value.get(label_value(label)) if found is None else found
 
 
 @dataclasses.dataclass(frozen=True)
@@ -154,9 +183,17 @@ class BaseTask:
     quoted: bool | None = None
 
 
+def from_cell(value: Any) -> Any:
+    """Return the list that a table holds as JSON in a cell. Any other value stays as it is."""
+    if isinstance(value, str) and _LIST.match(value):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
 def listed(record: object, field: str, kind: type = object) -> list[Any]:
     """Return the list that a nested record has under `field`, whose items must be of `kind`."""
-    items = record.get(field) if isinstance(record, dict) else None
+    items = from_cell(record.get(field)) if isinstance(record, dict) else None
     if not isinstance(items, list) or not all(isinstance(item, kind) for item in items):
         what = {"dict": " of objects", "str": " of texts", "list": " of lists"}.get(kind.__name__, "")
         raise ValueError(f"{field} must be a list{what}, got {reprlib.repr(items)}")

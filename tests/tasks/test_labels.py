@@ -1,0 +1,66 @@
+"""A task's labels and lists are read however a file holds them."""
+
+import csv
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import glmjax
+from glmjax import cloze, cpm2
+from glmjax.host.files import BadRecord
+from glmjax.host.templates.template import label_value
+from tests.tasks.helpers import write_lines
+
+BUILTIN = glmjax.load_tokenizer()
+
+
+@pytest.mark.parametrize("labels", [("0", "1"), (0.0, 1.0), (False, True), ("False", "TRUE"), (" 0.00", "+1")])
+def test_two_labels_in_any_spelling(labels, tmp_path):
+    def digests(labels):
+        records = [{"sentence": "Dull.", "sentence1": "你", "sentence2": "您", "label": label} for label in labels]
+        path = write_lines(tmp_path / "a.jsonl", *records)
+        return cloze.load(path, cloze.preset("sst2")).digest, cpm2.load(
+            path, cpm2.preset("lcqmc", tokenizer=BUILTIN)
+        ).digest
+
+    assert digests(labels) == digests((0, 1)) != digests((1, 0))
+
+
+def test_keys_of_any_type_match_and_alike_ones_need_their_own_spelling():
+    truth = cloze.Pick("label", {True: "yes", False: "no"})
+    assert [truth.find(label) for label in ("true", "FALSE", "1", "0.0", "2")] == ["yes", "no", "yes", "no", None]
+    words = cloze.Pick("label", {"neutral": "maybe", "US": "country", "us": "people", 2.5: "mixed"})
+    assert [words.find(label) for label in ("Neutral", "US", "Us", "2.5")] == ["maybe", "country", None, "mixed"]
+    assert cloze.Pick("stars", {1: "bad", 2: "good"}).find("true") is None
+
+
+@given(st.integers(-(10**17), 10**17), st.sampled_from(["{}", " {} ", "{}.", "{}.00", "{:+}"]), st.text())
+def test_a_whole_number_is_itself_in_every_spelling(number, form, text):
+    assert label_value(form.format(number)) == number
+    assert label_value(f"x{text}") == f"x{text}".strip().casefold()
+
+
+def test_labels_that_count_from_0_are_not_shifted_by_skipping(tmp_path):
+    path = write_lines(tmp_path / "a.jsonl", {"label": 1, "text": "Good."}, {"label": 0, "text": "Bad."})
+    with pytest.raises(BadRecord, match=r"line 2: label must be one of 1, 2, got '0'\. If these labels count from 0"):
+        cloze.load(path, cloze.preset("yelp-polarity"), skip_bad=True)
+
+
+def test_a_table_holds_choices_as_json_in_a_cell(tmp_path):
+    poem, config = (
+        {"translation": "月光", "choices": ["床前", "白日"], "answer": 1},
+        cpm2.preset("ccpm", tokenizer=BUILTIN),
+    )
+    with (table := tmp_path / "a.csv").open("w", encoding="utf-8") as file:
+        csv.writer(file).writerows([list(poem), ["月光", json.dumps(poem["choices"]), 1.0]])
+    assert cpm2.load(table, config).digest == cpm2.load(write_lines(tmp_path / "a.jsonl", poem), config).digest
+
+
+def test_a_numeric_answer_is_found_among_its_choices(tmp_path):
+    def digest(choices, answer):
+        record = [["文章"], [{"question": "几个", "choice": choices, "answer": answer}]]
+        return cpm2.load(write_lines(tmp_path / "a.jsonl", record, record), cpm2.preset("c3", tokenizer=BUILTIN)).digest
+
+    assert digest(["3", "0"], 0) == digest([3, 0], "0") == digest(["3", "0"], "0") != digest(["3", "0"], "3")
