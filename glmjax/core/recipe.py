@@ -131,6 +131,13 @@ class Recipe(abc.ABC, Generic[ConfigType]):
     def check_vocabulary(self, vocabulary: Vocabulary, owner: str, remedy: str) -> None:
         """Raise a ValueError, which names `owner` and ends in `remedy`, if the config's ids do not suit its text."""
 
+    def made_for(self) -> dict[str, object]:
+        """Return the options that decide what `load` gives, which it records as `Examples.made_for`.
+
+        The loader refuses examples that recorded another value, or none, for any of them.
+        """
+        return {}
+
     def reader(self, documents: Documents) -> Reader:
         """Return what cuts rows from a corpus, such as `documents.joined(length, end_id)`."""
         if "corpus" in self.reads:

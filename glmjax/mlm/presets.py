@@ -1,6 +1,5 @@
 """BERT's and RoBERTa's configurations, and their ids in any vocabulary."""
 
-import hashlib
 import itertools
 import re
 from collections.abc import Mapping
@@ -25,7 +24,7 @@ _BRACKETED = re.compile(r"\[(?!unused)[A-Za-z][\w-]*\]|</?[A-Za-z][\w-]*>|<\|.+\
 
 def vocabulary_name(vocabulary: Vocabulary) -> str:
     """Return a short hash of all that a corpus knows of its tokenizer."""
-    return hashlib.sha256(repr((vocabulary.size, [*vocabulary.sentence_ends])).encode()).hexdigest()[:12]
+    return vocabulary.name[:12]
 
 
 def _tokenizer_ids(tokenizer: Tokenizer, given: dict[str, int]) -> dict[str, object]:

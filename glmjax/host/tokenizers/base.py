@@ -1,14 +1,19 @@
 """What every tokenizer offers."""
 
 import abc
+import dataclasses
 import functools
+import hashlib
 import itertools
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from glmjax.core.flat import boundaries
 from glmjax.core.vocabulary import Vocabulary
+
+_ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
 
 
 class Tokenizer(abc.ABC):
@@ -19,11 +24,15 @@ class Tokenizer(abc.ABC):
 
     Attributes:
         name: The file's path, for messages.
-        digest: A hash of all that decides the ids: for a file, its SHA-256.
+        digest: A hash that names the tokenizer: for a file, its SHA-256.
+        rules: What is done to text before the file's own model reads it, or "". With `digest` it decides the ids.
+        settings: The content of the model's `tokenizer_config.json`, if it has one.
     """
 
     name: str
     digest: str
+    rules: str = ""
+    settings: Mapping[str, object] = {}
 
     @functools.cached_property
     @abc.abstractmethod
@@ -45,8 +54,27 @@ class Tokenizer(abc.ABC):
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
-        """The number of ids, and those that end a sentence."""
+        """The number of ids, those that end a sentence, and the special tokens."""
+        pieces_hash = hashlib.sha256(json.dumps(list(self.spellings)).encode()).hexdigest()
+        named = self._special_tokens() | self._roles()
+        return dataclasses.replace(self._plain_vocabulary(), named=named, pieces_hash=pieces_hash)
+
+    def made(self, entry: Mapping[str, object]) -> bool:
+        """Say whether a manifest's `tokenizer` entry describes this tokenizer, from this file or another."""
+        return entry["sha256"] == self.digest or entry.get("pieces_hash") == self.vocabulary.pieces_hash
+
+    def _plain_vocabulary(self) -> Vocabulary:
         return Vocabulary.from_pieces(self.pieces)
+
+    def _special_tokens(self) -> dict[str, int]:
+        """Return the ids of the special tokens, by their spelling."""
+        return {}
+
+    def _roles(self) -> dict[str, int]:
+        """Return the ids of the tokens to which `settings` gives a role, such as "eos_token"."""
+        tokens = {role: self.settings.get(role) for role in _ROLES}
+        spelled = {role: token.get("content") if isinstance(token, dict) else token for role, token in tokens.items()}
+        return {role: self.spellings.index(text) for role, text in spelled.items() if text and text in self.spellings}
 
     def encode(self, texts: Iterable[str]) -> list[list[int]]:
         """Return the ids of each text."""

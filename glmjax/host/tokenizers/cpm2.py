@@ -95,6 +95,9 @@ class Cpm2(ArrayTokenizer):
             raise ValueError(f"{self.name}, line {pieces.index('') + 1}: a blank line would shift the ids; remove it")
         return pieces
 
+    def _special_tokens(self) -> dict[str, int]:
+        return {piece: id_ for piece, id_ in self._ids.items() if re.fullmatch(r"</?\w+>", piece)}
+
     @functools.cached_property
     def _foreign(self) -> np.ndarray:
         return np.array([not _CHINESE(piece) for piece in self.pieces])

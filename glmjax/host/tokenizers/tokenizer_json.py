@@ -44,6 +44,9 @@ class TokenizerJson(Tokenizer):
             if "model" not in spec:
                 raise ValueError('it has no "model"')
             self._specials = {token["id"]: token["content"] for token in spec.get("added_tokens") or []}
+            self._named = {
+                token["content"]: token["id"] for token in spec.get("added_tokens") or [] if token["special"]
+            }
             _hide_specials(spec, self.digest[:24])
             plain = spec | {"truncation": None, "padding": None, "post_processor": None}
             self._model = library.Tokenizer.from_str(json.dumps(plain))
@@ -52,7 +55,7 @@ class TokenizerJson(Tokenizer):
         self._model.encode_special_tokens = True
 
     def __reduce__(self) -> tuple:
-        return TokenizerJson, (self._data, self.name)
+        return TokenizerJson, (self._data, self.name), {"settings": self.settings}
 
     @functools.cached_property
     def spellings(self) -> list[str]:
@@ -69,8 +72,10 @@ class TokenizerJson(Tokenizer):
         bytes_ = {f"<0x{byte:02X}>": byte_piece(byte) for byte in range(128)}
         return [bytes_.get(piece, piece) for piece in self.spellings]
 
-    @functools.cached_property
-    def vocabulary(self) -> Vocabulary:
+    def _special_tokens(self) -> dict[str, int]:
+        return self._named
+
+    def _plain_vocabulary(self) -> Vocabulary:
         # GLM's checkpoints took terminators from the undecoded strings, where GPT-2's newline is none.
         published = Vocabulary.from_pieces(self.spellings)
         return published if published.family else Vocabulary.from_pieces(self.pieces)
