@@ -5,8 +5,8 @@ import functools
 import sys
 import uuid
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -18,13 +18,16 @@ from glmjax.glm.namespace import config_from
 from glmjax.host.loader import order, ranks
 from glmjax.interop.backend import collate_on, leave_gpus_to_torch
 from glmjax.interop.convention import Columns
-from glmjax.interop.export import map_columns, to_torch
+from glmjax.interop.export import to_torch
+
+if TYPE_CHECKING:
+    from glmjax.interop.pending import PendingBatch
 
 Sample = Mapping[str, Sequence[int]]
 """An item of the original's data set, with "text" and "loss_mask"."""
 
 _KEYS_AHEAD = 256
-_COLLATORS: "weakref.WeakValueDictionary[uuid.UUID, Collator]" = weakref.WeakValueDictionary()
+COLLATORS: "weakref.WeakValueDictionary[uuid.UUID, Collator]" = weakref.WeakValueDictionary()
 """This process's collators, by the names under which their copies in workers send rows back."""
 
 
@@ -41,6 +44,7 @@ def collate_fn(
     """Return a function from the original's list of samples to the dict that its trainer reads.
 
     Each list is one group: its rows share the objective, the shortening and the generation length.
+    Each batch that a DataLoader yields takes one step, read or not, whatever its `num_workers`.
 
     JAX must not take the GPUs' memory, and only a process-wide setting can stop it. So if JAX has a GPU plugin, is not
     running yet and was given no JAX_PLATFORMS, the first batch restricts this process's JAX to the CPU for good.
@@ -99,17 +103,21 @@ class Collator:
         self.rank = checks.integer("rank", rank)
         self.step = checks.integer("start_step", step, high=2**62)
         self._name = uuid.uuid4()
-        _COLLATORS[self._name] = self
+        COLLATORS[self._name] = self
 
     def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state)
-        if self._name in _COLLATORS:  # a copy beside its original counts steps of its own
+        if self._name in COLLATORS:  # a copy beside its original counts steps of its own
             self._name = uuid.uuid4()
-        _COLLATORS[self._name] = self
+        COLLATORS[self._name] = self
 
     def __call__(self, samples: Sequence[Sample]) -> "Columns | PendingBatch":
         rows = self._rows(samples)
-        return PendingBatch(self._name, rows) if in_worker() else self.build(rows)
+        if not in_worker():
+            return self.build(rows, self.take_step())
+        from glmjax.interop.pending import PendingBatch  # it imports torch
+
+        return PendingBatch(self._name, rows)
 
     def _rows(self, samples: Sequence[Sample]) -> Rows:
         if not len(samples):
@@ -125,57 +133,14 @@ class Collator:
             texts, self.config.seq_length, loss_masks=masks if read else None, first_row=self.rank * len(texts)
         )
 
-    def build(self, rows: Rows) -> Columns:
-        """Build the next step's batch from one group of rows."""
-        leave_gpus_to_torch()
-        block, place = divmod(self.step, _KEYS_AHEAD)
-        batch = collate_on(self.jax_device, _one_group(self.config, len(rows)), rows, _keys(self.seed, block)[place])
+    def take_step(self) -> int:
+        """Return the step of the next batch, and move on."""
         self.step += 1
+        return self.step - 1
+
+    def build(self, rows: Rows, step: int) -> Columns:
+        """Build a step's batch from one group of rows."""
+        leave_gpus_to_torch()
+        block, place = divmod(step, _KEYS_AHEAD)
+        batch = collate_on(self.jax_device, _one_group(self.config, len(rows)), rows, _keys(self.seed, block)[place])
         return to_torch(batch, "glm")
-
-
-class PendingBatch:
-    """Rows from a worker. They act as the batch's dict, which is built when it is first read.
-
-    Workers finish in any order, but batches are read in the DataLoader's, so each gets the step that it
-    would have without workers. It is no Mapping, or the pinning thread would read it on arrival.
-    """
-
-    def __init__(self, name: uuid.UUID, rows: Rows) -> None:
-        self._name, self._rows, self._pin = name, rows, False
-        self._collator: Collator | None = None
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        self.__dict__.update(state)
-        self._collator = _COLLATORS.get(self._name)  # held, in case the batch outlives its DataLoader
-
-    def pin_memory(self) -> "PendingBatch":
-        """Called by a DataLoader with `pin_memory=True`."""
-        self._pin = True
-        return self
-
-    @functools.cached_property
-    def _columns(self) -> Columns:
-        if self._collator is None or in_worker():
-            raise RuntimeError(
-                "a worker only fetches rows: create the collate_fn and read its batches in the main process"
-            )
-        columns = self._collator.build(self._rows)
-        return map_columns(lambda tensor: tensor.pin_memory(), columns) if self._pin else columns
-
-    def __getattr__(self, name: str) -> object:
-        if name.startswith("_") or not hasattr(dict, name):
-            raise AttributeError(name)
-        return getattr(self._columns, name)
-
-    def __getitem__(self, name: str) -> Any:
-        return self._columns[name]
-
-    def __setitem__(self, name: str, value: object) -> None:
-        self._columns[name] = value
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._columns)
-
-    def __len__(self) -> int:
-        return len(self._columns)

@@ -2,7 +2,9 @@
 
 import copy
 import inspect
+import pickle
 from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,7 +13,8 @@ import torch
 import glmjax
 from benchmarks import glm_original
 from glmjax import glm
-from glmjax.interop import collate_fn, to_numpy
+from glmjax.interop import collate_fn, collator, to_numpy
+from glmjax.interop.pending import PendingBatch
 from tests.interop.batches import IDS, MIXED, SPANS, SUFFIX, assert_same, glm_loader, glm_rows, samples
 
 CHINESE = {"tokenizer_type": "ChineseSPTokenizer", "seq_length": 512}
@@ -63,6 +66,32 @@ def test_a_copy_counts_its_own_steps_and_samples_may_be_tensors_or_lists():
     expected = first(samples(8))
     for build, kind in ((second, torch.tensor), (third, lambda array: array.tolist())):
         assert_same(build([{name: kind(array) for name, array in each.items()} for each in samples(8)]), expected)
+
+
+def from_a_worker(build, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(collator, "in_worker", lambda: True)
+        return pickle.dumps(build(samples(8)))
+
+
+def test_a_workers_batch_inside_another_object_takes_its_step_when_it_is_read(monkeypatch):
+    build = collate_fn(SUFFIX)
+    pending = pickle.loads(from_a_worker(build, monkeypatch))
+    assert type(pending) is PendingBatch and build.step == 0
+    assert_same(dict(pending), collate_fn(SUFFIX)(samples(8)))
+    assert build.step == 1
+
+
+def test_a_workers_batch_is_pinned_if_the_pinning_thread_received_it(monkeypatch):
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda _: "pinned")
+    build = collate_fn(SUFFIX)
+    sent = from_a_worker(build, monkeypatch)
+    with ThreadPoolExecutor(1) as thread:
+        pinned, plain = thread.submit(pickle.loads, sent).result(), pickle.loads(sent)
+    pinned.reraise()
+    plain.reraise()
+    assert pinned["text"] == "pinned" and torch.is_tensor(plain["text"])
 
 
 def test_the_namespace_gives_the_published_config(monkeypatch):
