@@ -34,7 +34,7 @@ COLUMNS = {
     ("v1 packed", "chatglm-hf"): "input_ids:int64 labels:int64 position_ids:int64 attention_mask:bool",
     ("v1 eval", "mindformers"): "input_ids:int32 labels:int32",
     ("v1 eval", "chatglm-hf"): "input_ids:int64 labels:int64 position_ids:int64 attention_mask:bool",
-    ("v2 packed", "mindformers"): "input_ids:int32 labels:int32",
+    ("v2", "mindformers"): "input_ids:int32 labels:int32",
     ("v2", "chatglm-hf"): "input_ids:int64 labels:int64",
     ("v2 eval", "chatglm-hf"): "input_ids:int64 labels:int64 position_ids:int64 attention_mask:int64",
     ("v2 eval", "hf"): "input_ids:int64 attention_mask:int64",
@@ -43,7 +43,7 @@ COLUMNS = {
     ("pangu", "pangu"): "input_ids:int32 position_id:int32 attention_mask:float16",
     ("pangu", "megatron"): "tokens:int64 labels:int64 attention_mask:bool loss_mask:float32 position_ids:int64",
     ("prompts", "cpm2"): CPM2,
-    ("t5 packed", "cpm2"): CPM2,
+    ("t5", "cpm2"): CPM2,
     ("t5 packed", "hf"): SEQ2SEQ,
 }
 
@@ -202,7 +202,7 @@ def test_unpacked_rows_equal_the_examples_collated_alone(name, trainer):
     examples = np.asarray(batch(f"{name} packed").extras["examples"])
     order = examples[examples >= 0]
     assert (examples >= 0).sum(1).max() > 1
-    unpacked = to_numpy(batch(f"{name} packed"), trainer, trim=True)
+    unpacked = to_numpy(batch(f"{name} packed"), trainer, trim=True, unpack=True)
     alone = to_numpy(batch(name)[order], trainer, trim=True)
     assert_same({key: array[: len(order)] for key, array in unpacked.items()}, alone)
 
@@ -211,7 +211,7 @@ def test_cpm2_trains_on_no_row_whose_mean_loss_is_nan():
     last = glmjax.collate(T5, *pairs_loader(T5, epochs=1)[2])
     for rows, count in ((batch("t5 packed"), 4), (last, 2)):
         assert rows.has(glmjax.Status.FILLER).any()
-        assert to_numpy(rows, "cpm2")["loss_mask"].any(1).tolist() == [True] * count
+        assert to_numpy(rows, "cpm2", unpack=True)["loss_mask"].any(1).tolist() == [True] * count
     assert to_numpy(last, "cpm2", flag_filler=True)["filler"].tolist() == [0, 0, 1, 1]
     evaluated = dataclasses.replace(last, config=T5.replace(data_split="dev"))
     assert to_numpy(evaluated, "cpm2")["idx"][2:].tolist() == [-1, -1]

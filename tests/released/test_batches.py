@@ -17,17 +17,18 @@ from tests.released.runs import FOLDER, RUNS
 TRAINERS = ("glm", "mindformers", "chatglm-hf", "pangu", "megatron", "cpm2", "hf")
 
 
-def exported(batches, trainer):
+def exported(batches, trainer, **options):
     """Hash a trainer's columns, or return None if it refuses the batches."""
     content = hashlib.sha256()
     try:
         for batch in batches:
-            for name, column in interop.to_numpy(batch, trainer).items():
+            for name, column in interop.to_numpy(batch, trainer, **options).items():
                 array = np.asarray(column)
                 content.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
     except ValueError as error:
         assert "cannot express" in str(error)
-        return None
+        # What the first release unpacked unasked is the same on request.
+        return exported(batches, trainer, unpack=True) if "(--unpack)" in str(error) else None
     return content.hexdigest()[:12]
 
 
