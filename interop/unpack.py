@@ -6,12 +6,27 @@ from glmjax.core.batch import AnyBatch, BatchType, Seq2SeqBatch
 from glmjax.core.draws import AnyArray
 from glmjax.core.mask import Mask
 from glmjax.interop.arrays import arange, array_module, fill_outside, last_of, take_windows
-from glmjax.interop.convention import settings_of
+from glmjax.interop.convention import Trainer, settings_of
 
 
 def has_segments(batch: AnyBatch) -> bool:
     """Say whether any row's last token is cut off from its first."""
     return bool(array_module(batch.lengths).count_nonzero(last_of(batch.mask.start, batch.lengths)))
+
+
+def is_joined(batch: AnyBatch) -> bool:
+    """Say whether a batch is packed, even if this one has an example a row, or has segments of another kind."""
+    return batch.packed or has_segments(batch)
+
+
+def one_per_row(trainer: Trainer, batch: BatchType, remedy: str, trim: bool = False, min_width: int = 0) -> BatchType:
+    """Unpack a batch if the user asked for that. Otherwise refuse it, with `remedy` as the first choice."""
+    if not trainer.unpack:
+        trainer.refuse(
+            "several examples or documents in a row",
+            f"{remedy}, or set unpack=True (--unpack) to give each its own row, so that the number of rows varies",
+        )
+    return unpack(batch, trim, min_width)
 
 
 class _SegmentRows:

@@ -5,11 +5,10 @@ from collections.abc import Hashable, Mapping
 
 from glmjax.core import checks
 from glmjax.interop.convention import Trainer
-from glmjax.interop.trainers import causal, chatglm, cpm2, glm, glm130b, hf
+from glmjax.interop.trainers import causal, chatglm, cpm2, glm, glm130b, hf, mindformers
 
-TRAINERS = {
-    trainer.name: trainer for module in (glm, glm130b, chatglm, causal, cpm2, hf) for trainer in module.TRAINERS
-}
+_MODULES = (glm, glm130b, chatglm, mindformers, causal, cpm2, hf)
+TRAINERS = {trainer.name: trainer for module in _MODULES for trainer in module.TRAINERS}
 
 
 def add_trainer(trainer: Trainer) -> None:

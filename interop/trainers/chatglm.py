@@ -6,7 +6,7 @@ from glmjax.interop.arrays import array_module, real_tokens
 from glmjax.interop.convention import Columns, Trainer, settings_of
 from glmjax.interop.square import Square
 from glmjax.interop.trainers.shifting import LeftPadded, fit_for_labels, unshifted_labels
-from glmjax.interop.unpack import has_segments, unpack
+from glmjax.interop.unpack import has_segments, one_per_row
 
 
 def mindformers(trainer: Trainer, batch: AnyBatch) -> Columns:
@@ -38,12 +38,13 @@ def _has_block_positions(batch: AnyBatch) -> bool:
 
 
 def _expressible(trainer: Trainer, batch: AnyBatch) -> AnyBatch:
-    """Only version 1 is told its mask and positions, so later versions get one example a row."""
+    """Only version 1 is told its mask and positions, so later versions need one example a row."""
     settings = settings_of(batch)
     if "mindformers" not in settings.trainers:
         trainer.refuse("a batch that no ChatGLM config built", "choose this recipe's trainer, or 'hf'")
-    if batch.packed and not _has_block_positions(batch):
-        return unpack(batch, trim=True, min_width=settings.example_width)
+    if batch.packed and (trainer.unpack or not _has_block_positions(batch)):
+        remedy = "leave pack out or export to 'hf' or 'mindformers-packed'"
+        return one_per_row(trainer, batch, remedy, trim=True, min_width=settings.example_width)
     return batch
 
 

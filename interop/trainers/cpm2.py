@@ -11,17 +11,17 @@ from glmjax.core.status import Status
 from glmjax.interop.arrays import real_tokens
 from glmjax.interop.convention import Columns, Trainer, settings_of
 from glmjax.interop.square import Square
-from glmjax.interop.unpack import has_segments, unpack
+from glmjax.interop.unpack import is_joined, one_per_row
 
 
 def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
-    """The trainer averages the loss row by row, so packed examples get rows of their own."""
+    """The trainer averages the loss row by row, so it needs one example a row."""
     if not isinstance(batch, Seq2SeqBatch):
         trainer.refuse("a decoder-only batch", "choose this recipe's trainer, or 'hf'")
     if leaves_out_filler(trainer, batch.config):
         batch = _without_filler(trainer, batch)
-    if batch.packed or has_segments(batch):
-        batch = unpack(batch)
+    if is_joined(batch):
+        batch = one_per_row(trainer, batch, "neither pack, shorten nor isolate them")
     source, width = trainer.widths(batch)
     model = {
         "enc_input_ids": batch.encoder_tokens[:, :source],

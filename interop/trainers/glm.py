@@ -5,7 +5,7 @@ from glmjax.core.draws import AnyArray
 from glmjax.interop.arrays import array_module
 from glmjax.interop.convention import Columns, Trainer, settings_of
 from glmjax.interop.square import Square
-from glmjax.interop.unpack import has_segments, unpack
+from glmjax.interop.unpack import has_segments, one_per_row, unpack
 
 WEIGHT_UNIT = 2**23
 """A mixture's weights have 22 significant bits and are at least 1/2, so times this they are whole numbers.
@@ -15,7 +15,11 @@ The trainer reads them as float32, which holds them exactly, and divides by thei
 
 
 def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
-    """The model builds its mask from each row's separator, so packed segments get rows of their own."""
+    """The model builds its mask from each row's separator, so it needs one segment a row.
+
+    GLM's own segments are rows in this convention: its collator adds a row for each crop of a shortened row, and its
+    trainer takes any number of rows. Packed examples are unpacked only on request.
+    """
     settings = settings_of(batch)
     if settings.memory:
         loss_mask = trainer.scored(batch.weights)
@@ -23,7 +27,9 @@ def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
         return {"text": batch.tokens, "target": batch.targets, "loss_mask": loss_mask, "attention_mask": mask}
     if "glm" not in settings.trainers and batch.positions.ndim != 3:
         trainer.refuse("a batch without GLM's two rows of positions", "choose this recipe's trainer, or 'hf'")
-    if has_segments(batch):
+    if batch.packed:
+        batch = one_per_row(trainer, batch, "leave pack out", trainer.trim)
+    elif has_segments(batch):
         batch = unpack(batch, trainer.trim)
     width = trainer.width(batch.lengths, batch.tokens)
     mode = _mode(batch) if "glm" in settings.trainers else "multi-task"

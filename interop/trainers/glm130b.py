@@ -12,6 +12,8 @@ def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
     """
     if "glm-130b" not in settings_of(batch).trainers:
         trainer.refuse("another recipe's batch", "use glm.preset('130B'), or choose this recipe's trainer")
+    if trainer.unpack:
+        trainer.refuse("unpack=True", "for one sample a row, set samples=1")
     xp, lengths = array_module(batch.tokens), batch.extras["sample_lengths"]
     padding = (
         batch.tokens.shape[1] - batch.lengths[:, None]
