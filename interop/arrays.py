@@ -30,6 +30,11 @@ def real_tokens(lengths: AnyArray, width: int) -> AnyArray:
     return arange(width, lengths) < lengths[:, None]
 
 
+def repeat(values: AnyArray, counts: AnyArray) -> AnyArray:
+    """Return a vector that holds each value as many times as its count."""
+    return values.repeat(counts) if isinstance(values, np.ndarray) else values.repeat_interleave(counts)
+
+
 def cast(array: AnyArray, integers: str, copy: bool) -> AnyArray:
     """Return a contiguous array: of float32 if it holds floats, and otherwise of the dtype `integers`."""
     if isinstance(array, np.ndarray):

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from glmjax.core import checks
 from glmjax.core.batch import AnyBatch, BaseBatch, Seq2SeqBatch
@@ -14,8 +14,18 @@ from glmjax.interop.arrays import array_module
 
 MASK_FORMS = ("attend", "block", "additive", "none")
 MASK_DTYPES = ("bool", "int32", "int64", "float16", "bfloat16", "float32")
+PACKINGS = ("flat", "rows", "square")
 Columns = dict[str, Any]
-"""A trainer's inputs by name and in order: arrays, strings, and `Square` masks until they are written out."""
+"""A trainer's inputs by name and in order: arrays, and plain strings, integers and bools.
+
+Until the export writes them out, there may also be `Square` masks and `Int32Column`s.
+"""
+
+
+class Int32Column(NamedTuple):
+    """A column that kernels read as int32, whatever the trainer's `integers` are."""
+
+    array: AnyArray
 
 
 def settings_of(batch: BaseBatch) -> ExportSettings:
@@ -29,7 +39,8 @@ class Trainer(Settings):
 
     Attributes:
         columns: Takes the trainer and a batch whose arrays are NumPy's (or torch's, on the routes that stay on
-            the device). Returns the columns in order: arrays, `Square` masks or strings. It must not write to them.
+            the device). Returns the columns in order: arrays, `Square` masks or plain values.
+            It must not write to them.
         integers: The dtype of integer and bool columns. Float columns are float32.
         mask: The form of square masks: "attend" has 1 or True where a query may attend, "block" where it may
             not, and "additive" has 0 where it may and the dtype's lowest number elsewhere.
@@ -39,6 +50,9 @@ class Trainer(Settings):
         loss_weights: For "hf": accept weights other than 0 and 1, and hand them over as a column.
         flag_filler: Whether to add a last column, "filler", that is 1 for rows that hold no example.
         unpack: Whether to give each packed example a row of its own, which changes the number of rows.
+        packing: How "hf" keeps packed causal examples apart. "flat" joins them into one row, with their boundaries.
+            "rows" keeps the rows and their padding, which costs less under eager attention and sdpa, but which GLM-5
+            refuses. "square" gives a square mask, for models that read no boundaries.
 
     >>> import glmjax
     >>> plain = glmjax.interop.Trainer(name="plain", columns=lambda _, batch: {"x": batch.tokens}, integers="int32")
@@ -57,6 +71,7 @@ class Trainer(Settings):
     loss_weights: bool = False
     flag_filler: bool = False
     unpack: bool = False
+    packing: str = "flat"
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name and callable(self.columns)):
@@ -65,6 +80,7 @@ class Trainer(Settings):
             self._check(lambda _, dtype: getattr(dtype, "__name__", str(dtype)).removeprefix("torch."), name)
             self._check(checks.choice, name, choices=choices)
         self._check(checks.choice, "mask", choices=MASK_FORMS)
+        self._check(checks.choice, "packing", choices=PACKINGS)
         self._check(checks.integer, "ignore", low=-checks.INT32_MAX)
         self._check(checks.flag, "trim", "loss_weights", "flag_filler", "unpack")
         if self.mask == "additive" and "float" not in self.mask_dtype:

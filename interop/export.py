@@ -16,13 +16,16 @@ from glmjax.core.draws import AnyArray
 from glmjax.core.recipe import recipe_of
 from glmjax.core.status import Status
 from glmjax.interop import arrays
-from glmjax.interop.convention import Columns, Trainer
+from glmjax.interop.convention import Columns, Int32Column, Trainer
 from glmjax.interop.square import Square, looks_back_only
 from glmjax.interop.trainers import find_trainer
 
 if TYPE_CHECKING:
     from torch import Tensor
     from torch.types import Device
+
+_PLAIN = (str, int)
+"""The types of columns that are handed over as they are. A bool is an int."""
 
 
 def to_numpy(batch: AnyBatch, trainer: str | Trainer, **options: object) -> Columns:
@@ -70,8 +73,8 @@ def to_torch(
 
     >>> import glmjax
     >>> batch = glmjax.collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 12, 13, 14]]))
-    >>> to_torch(batch, "hf")["labels"]  # the model shifts them
-    tensor([[-100,   12,   13,   14]])
+    >>> to_torch(batch, "hf")["shift_labels"]
+    tensor([[12, 13, 14]])
     """
     torch = checks.extra("torch")
     device = None if device is None else torch.device(device)
@@ -98,8 +101,8 @@ def to_torch(
 
 
 def map_columns(function: Callable[[AnyArray], Tensor], columns: Columns) -> Columns:
-    """Apply `function` to each column that is no string, keeping their order."""
-    return {name: column if isinstance(column, str) else function(column) for name, column in columns.items()}
+    """Apply `function` to each column that is an array, keeping their order."""
+    return {name: column if isinstance(column, _PLAIN) else function(column) for name, column in columns.items()}
 
 
 def _model_rows(batch: AnyBatch) -> AnyBatch:
@@ -117,7 +120,7 @@ def _columns(trainer: Trainer, batch: AnyBatch, copy: bool = True) -> Columns:
     if trainer.flag_filler:
         first = next(iter(columns.values()))
         if len(first.mask.start if isinstance(first, Square) else first) != len(batch.status):
-            trainer.refuse("flag_filler on rows that it unpacks", "leave the examples unpacked")
+            trainer.refuse("flag_filler on rows that it unpacks or joins", "use no packing, or packing='rows' for 'hf'")
         columns["filler"] = batch.status & int(Status.FILLER) != 0
     tokens: AnyArray = batch.tokens
     on_host = isinstance(tokens, np.ndarray)
@@ -125,7 +128,9 @@ def _columns(trainer: Trainer, batch: AnyBatch, copy: bool = True) -> Columns:
         if isinstance(column, Square):
             values = _mask_values(trainer.mask, trainer.mask_dtype)
             columns[name] = column.write(values if on_host else _tensor(values).to(tokens.device))
-        elif not isinstance(column, str):
+        elif isinstance(column, Int32Column):
+            columns[name] = arrays.cast(column.array, "int32", copy)
+        elif not isinstance(column, _PLAIN):
             columns[name] = arrays.cast(column, trainer.integers, copy)
     return columns
 

@@ -3,15 +3,16 @@
 from glmjax.core.batch import AnyBatch, Seq2SeqBatch
 from glmjax.core.draws import AnyArray
 from glmjax.core.mask import Mask
-from glmjax.interop.arrays import real_tokens
-from glmjax.interop.convention import Columns, Trainer, settings_of
-from glmjax.interop.square import Square
-from glmjax.interop.trainers.shifting import LeftPadded, fit_for_labels, unshifted_labels
+from glmjax.interop.arrays import arange, array_module, real_tokens
+from glmjax.interop.convention import Columns, Int32Column, Trainer, settings_of
+from glmjax.interop.flat import Flat, counts_each_segment
+from glmjax.interop.square import Square, looks_back_only
+from glmjax.interop.trainers.shifting import LeftPadded
 from glmjax.interop.unpack import has_segments, unpack
 
 
 def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
-    """Only columns that every model of the kind takes, so that none can be dropped in silence."""
+    """Choose the form by the config where it tells, so that every step of a run has the same one."""
     if isinstance(batch, Seq2SeqBatch):
         return _encoder_decoder(trainer, batch)
     trainer.need_decoder_only(batch)
@@ -20,22 +21,81 @@ def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
     if batch.for_generation:
         left = LeftPadded(trainer, batch)
         return {"input_ids": left.move(batch.tokens, settings_of(batch).pad_id or 0), "attention_mask": left.real}
+    if batch.labels_in_place:
+        return _masked_lm(trainer, batch)
+    if trainer.unpack:
+        batch = unpack(batch, trainer.trim)
+    elif batch.packed or settings_of(batch).attention_reset_id is not None or has_segments(batch):
+        if trainer.packing == "square" or not looks_back_only(batch.mask):
+            return _padded(trainer, batch, square=True)
+        return _padding_free(trainer, batch)
+    return _padded(trainer, batch, square=not looks_back_only(batch.mask))
 
-    width, masked_lm = trainer.width(batch.lengths, batch.tokens), batch.labels_in_place
-    # Restarting positions alone do not keep packed examples apart once a model has a cache or a padding mask.
-    square = has_segments(batch) or (not masked_lm and bool((batch.mask.stop[:, 0] > 1).any()))
-    if masked_lm:
-        labels = trainer.labels(batch.targets, _scored(trainer, batch))[:, :width]
-    else:
-        batch = fit_for_labels(batch, width)
-        labels = unshifted_labels(trainer, batch, _scored(trainer, batch))
-    width = labels.shape[1]
+
+def _padding_free(trainer: Trainer, batch: AnyBatch) -> Columns:
+    """Eager attention and sdpa find the examples from their positions, but only without a mask and a cache."""
+    if not counts_each_segment(batch):
+        trainer.refuse(
+            "positions and attention that restart at different tokens without a square mask",
+            "give reset_position_ids and reset_attention_mask the same value, or pass packing='square'",
+        )
+    flat = Flat(batch, trainer.trim and trainer.packing == "flat")
+    shape = batch.tokens.shape if trainer.packing == "rows" else (1, -1)
+    scored = _scored(trainer, batch)
+    targets = flat.join(trainer.labels(batch.targets, scored)).reshape(shape)
+    columns = {
+        "input_ids": flat.join(batch.tokens).reshape(shape),
+        "position_ids": flat.positions.reshape(shape),
+        **_causal_labels(trainer, targets),
+        **_boundaries(flat.boundaries, flat.longest),
+        "seq_idx": Int32Column(flat.numbers().reshape(shape)),
+        "use_cache": False,
+    }
+    if not scored.any():  # the model's mean would be 0 / 0. Trainer replaces this count with its own
+        columns["num_items_in_batch"] = 1
+    return columns | ({"loss_weights": flat.join(batch.weights).reshape(shape)} if trainer.loss_weights else {})
+
+
+def _padded(trainer: Trainer, batch: AnyBatch, square: bool) -> Columns:
+    """A decoder's rows, with a square mask or one that marks the padding."""
+    width = trainer.width(batch.lengths, batch.tokens)
+    if width < batch.tokens.shape[1]:  # a column of padding can carry the last label
+        width += bool(batch.weights[:, width - 1].any())
     mask = Square(Mask(batch.mask.start[:, :width], batch.mask.stop[:, :width], width))
-    return {
+    columns = {
         "input_ids": batch.tokens[:, :width],
         "attention_mask": mask if square else real_tokens(batch.lengths, width),
         "position_ids": batch.positions[:, :width],
-        "labels": labels,
+        **_causal_labels(trainer, trainer.labels(batch.targets, _scored(trainer, batch))[:, :width]),
+    }
+    if len(batch) == 1 and not square and not counts_each_segment(batch):
+        # Given a single row and no boundaries, flash attention would cut it wherever the positions restart.
+        columns |= _boundaries(arange(2, batch.lengths) * width, width)
+    return columns | _weights(trainer, batch, width)
+
+
+def _causal_labels(trainer: Trainer, targets: AnyArray) -> Columns:
+    """A model shifts `labels`, so they cannot hold the last column's targets. It prefers `shift_labels`, which do."""
+    xp = array_module(targets)
+    labels = xp.concat([xp.full_like(targets[:, :1], trainer.ignore), targets[:, :-1]], axis=1)
+    needed = trainer.loss_weights or (targets[:, -1] != trainer.ignore).any()
+    return {"labels": labels} | ({"shift_labels": targets} if needed else {})
+
+
+def _boundaries(boundaries: AnyArray, longest: int) -> Columns:
+    column = Int32Column(boundaries)
+    return {"cu_seq_lens_q": column, "cu_seq_lens_k": column, "max_length_q": longest, "max_length_k": longest}
+
+
+def _masked_lm(trainer: Trainer, batch: AnyBatch) -> Columns:
+    """Only the model knows its first position, so it numbers each row itself, and each segment needs a row."""
+    if has_segments(batch):
+        batch = unpack(batch, trainer.trim)
+    width = trainer.width(batch.lengths, batch.tokens)
+    return {
+        "input_ids": batch.tokens[:, :width],
+        "attention_mask": real_tokens(batch.lengths, width),
+        "labels": trainer.labels(batch.targets, _scored(trainer, batch))[:, :width],
     } | _weights(trainer, batch, width)
 
 

@@ -74,7 +74,7 @@ def test_the_leak_check_on_a_transformers_model():
     packed = packed_and_alone("v2")[0]
 
     def run(batch, **changes):
-        return gpt2(**to_torch(batch, "hf", trim=False) | changes)
+        return gpt2(**to_torch(batch, "hf", packing="rows") | changes)
 
     def shifts_again(batch):
         labels = np.where(batch.weights > 0, batch.targets, -100)

@@ -17,7 +17,7 @@ from glmjax.interop import TRAINERS, Square, Trainer, add_trainer, to_numpy, to_
 from tests.interop.batches import DOCUMENTS, PANGU, T5, assert_same, batch, pairs_loader
 
 GLM = "text:int64 target:int64 loss_mask:int64 position_id:int64 attention_mask:int64"
-HF = "input_ids:int64 attention_mask:{} position_ids:int64 labels:int64"
+FLAT = "input_ids:int64 position_ids:int64 labels:int64 cu_seq_lens_q:int32 cu_seq_lens_k:int32 seq_idx:int32"
 CPM2 = (
     "enc_input_ids:int64 dec_input_ids:int64 enc_attention_mask:float32 dec_attention_mask:float32 "
     "cross_attention_mask:float32 idx:int64 labels:int64 loss_mask:float32"
@@ -27,7 +27,7 @@ COLUMNS = {
     ("spans", "glm"): GLM,
     ("mixed", "glm"): GLM,
     ("masked_lm", "glm"): GLM,
-    ("masked_lm", "hf"): HF.format("int64"),
+    ("masked_lm", "hf"): "input_ids:int64 attention_mask:int64 labels:int64",
     ("encoder_decoder", "glm"): "text:int64 target:int64 loss_mask:int64",
     ("encoder_decoder", "hf"): SEQ2SEQ,
     ("v1", "mindformers"): "input_ids:int32 labels:int32 position_ids:int32 attention_mask:int32",
@@ -38,8 +38,9 @@ COLUMNS = {
     ("v2", "chatglm-hf"): "input_ids:int64 labels:int64",
     ("v2 eval", "chatglm-hf"): "input_ids:int64 labels:int64 position_ids:int64 attention_mask:int64",
     ("v2 eval", "hf"): "input_ids:int64 attention_mask:int64",
-    ("v2", "hf"): HF.format("int64"),
-    ("pangu", "hf"): HF.format("float32"),
+    ("v2", "hf"): "input_ids:int64 attention_mask:int64 position_ids:int64 labels:int64",
+    ("pangu", "hf"): FLAT,
+    ("v2 packed", "hf"): FLAT,
     ("pangu", "pangu"): "input_ids:int32 position_id:int32 attention_mask:float16",
     ("pangu", "megatron"): "tokens:int64 labels:int64 attention_mask:bool loss_mask:float32 position_ids:int64",
     ("prompts", "cpm2"): CPM2,
@@ -49,7 +50,7 @@ COLUMNS = {
 
 
 def arrays_of(columns):
-    return {name: column for name, column in columns.items() if not isinstance(column, str)}
+    return {name: column for name, column in columns.items() if not isinstance(column, str | int)}
 
 
 @pytest.mark.parametrize(("name", "trainer"), COLUMNS)
@@ -66,7 +67,7 @@ def test_columns_are_ordered_typed_owned_and_alike_on_every_route(name, trainer)
     assert_same(to_numpy(batch(name), trainer), columns)
 
 
-@pytest.mark.parametrize(("name", "trainer"), COLUMNS)
+@pytest.mark.parametrize(("name", "trainer"), [case for case, columns in COLUMNS.items() if "cu_seq" not in columns])
 def test_trimming_removes_only_padding(name, trainer):
     whole, trimmed = (arrays_of(to_numpy(batch(name), trainer, trim=trim)) for trim in (False, True))
     left = "eval" in name and trainer != "mindformers"
@@ -123,7 +124,8 @@ def test_bad_arguments_are_named(call, message):
 def test_query_0_may_not_see_key_4_in_each_trainers_own_terms():
     blocked = {"mindformers": 1, "chatglm-hf": True, "pangu": 0, "megatron": True, "hf": np.finfo("float32").min}
     for trainer, value in blocked.items():
-        mask = to_numpy(batch("v1" if "mind" in trainer or "-" in trainer else "pangu"), trainer)["attention_mask"]
+        rows = batch("v1" if "mind" in trainer or "-" in trainer else "pangu")
+        mask = to_numpy(rows, trainer, packing="square")["attention_mask"]
         first_query = mask[0].reshape(mask.shape[-2:])[0]
         assert first_query[4] == value != first_query[0]
 

@@ -8,9 +8,8 @@ import torch
 import transformers
 from torch.nn import functional
 
-import glmjax
 from glmjax.interop import TorchBatches, to_torch
-from tests.interop.batches import PANGU, V2, batch, pairs_loader
+from tests.interop.batches import V2, batch, pairs_loader
 
 MODELS = {
     "gpt2": (transformers.AutoModelForCausalLM, "openai-community/gpt2"),
@@ -46,16 +45,6 @@ def tiny_gpt2(positions):
     torch.manual_seed(0)
     sizes = {"vocab_size": 128, "n_positions": positions, "n_embd": 32, "n_layer": 1, "n_head": 2}
     return transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes, bos_token_id=1, eos_token_id=2))
-
-
-@pytest.mark.parametrize("text", [[11, 12, 13, 14, 15, 16, 17, 18, 19], [11, 12, 9, 13, 14, 9, 15, 16, 17]])
-def test_the_last_target_of_a_row_as_long_as_the_model_is_scored(text):
-    model, rows = tiny_gpt2(8).eval(), glmjax.collate(PANGU, glmjax.Rows.from_lists([text]))
-    own = to_torch(rows)
-    mask = torch.where(torch.tensor(np.asarray(rows.mask.dense()))[:, None], 0.0, -1e9)
-    logits = model(own.tokens, attention_mask=mask, position_ids=own.positions).logits
-    expected = functional.cross_entropy(logits.mT, own.targets.long(), reduction="sum").item()
-    assert summed_loss(model, rows) == pytest.approx(expected, rel=1e-5)
 
 
 def test_generation_from_a_padded_batch_equals_generation_alone():

@@ -149,7 +149,7 @@ def test_the_hf_export_keeps_labels_in_place(small):
     assert (columns["labels"] == np.where(batch.weights, rows.tokens, -100)[:, :width]).all()
     assert (columns["input_ids"] == batch.tokens[:, :width]).all()
     assert (columns["attention_mask"] == (np.arange(width) < rows.lengths[:, None])).all()
-    assert (columns["position_ids"] == np.arange(2, width + 2)).all()
+    assert "position_ids" not in columns
 
 
 def test_rows_that_do_not_suit_the_config_are_refused(kinds):
