@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +17,9 @@ import glmjax
 from benchmarks import glm_original, peers
 from benchmarks.harness import Case, Work
 from glmjax import causal, glm, xl
+from glmjax.host.corpus import checksums
 from glmjax.host.corpus.manifest import NAME, Manifest
+from glmjax.host.corpus.prepared import PreparedFiles
 
 SHAPES = {"small": (32, 10**6, (500,)), "usual": (256, 10**8, (500, 40)), "large": (256, 10**9, (500,))}
 """Rows a batch, tokens in the corpus, and the mean lengths of its documents."""
@@ -34,16 +37,17 @@ def generated(tokens: int, mean_length: int) -> Iterator[Path]:
     block[ends] = rng.choice(glm_original.SENTENCE_ENDS, ends.sum())
     sizes = {"documents": len(starts) - 1, "tokens": int(starts[-1])}
     sources = [{"name": "generated", "unit": "document", "documents": sizes["documents"]}]
-    unknown: dict[str, Any] = {"sha256": {}, "job": "", "dropped": {}, "special_ids": None, "tokenizer": None}
+    hashes = dict.fromkeys(("bin", "starts", "lines"), "")
+    unknown: dict[str, Any] = {"sha256": hashes, "job": "", "dropped": {}, "special_ids": None, "tokenizer": None}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with (folder / "text.bin").open("wb") as file:
             file.writelines(block[: starts[-1] - start].data for start in range(0, starts[-1], len(block)))
         starts.tofile(folder / "text.starts")
         starts[1:].tofile(folder / "text.lines")
-        (folder / NAME).write_text(
-            Manifest(prefix="text", dtype="uint16", sources=sources, **sizes, **unknown).to_json()
-        )
+        manifest = Manifest(prefix="text", dtype="uint16", sources=sources, **sizes, **unknown)
+        (folder / NAME).write_text(manifest.to_json())
+        PreparedFiles(folder, manifest).write_sums()
         yield folder
 
 
@@ -133,6 +137,42 @@ def _corpus_cases(folder: Path, rows: int, shape: str, all_recipes: bool) -> Ite
     )
 
 
+def _first_reads(folder: Path, config: Any, rows: int, steps: int, *, check: bool, evict: bool, collate: bool) -> Work:
+    """Return work that opens the corpus anew, so that no block has been checked, and reads some steps.
+
+    With `evict` its files first leave the page cache, as those of a corpus far larger than memory have.
+    """
+
+    def work(call: int) -> None:
+        for path in folder.iterdir() if evict else ():
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        corpus = glmjax.Corpus.open(folder)
+        for array in () if check else (corpus.tokens, corpus.starts):
+            checksums._guards[id(array)].sound = True
+        loader = glmjax.Loader(corpus, config, rows, seed=call)
+        for step in range(steps):
+            jax.block_until_ready(glmjax.collate(config, *loader[step])) if collate else loader[step]
+
+    return work
+
+
+def _check_cases(folder: Path, rows: int, shape: str) -> Iterator[Case]:
+    """Yield the cost of looking for damage: the same loader with and without its checks."""
+    configs = {
+        "glm": glm.preset("large_chinese", sentence_ends=glm_original.SENTENCE_ENDS),
+        "causal": causal.Config(eod_id=9, seq_length=512),
+    }
+    ways = {"loader": (STEPS, False, False), "loader + collate": (STEPS, False, True)}
+    if hasattr(os, "posix_fadvise"):
+        ways["loader, from the disk"] = 2, True, False
+    for (name, config), (way, (steps, evict, collate)) in itertools.product(configs.items(), ways.items()):
+        reads = functools.partial(_first_reads, folder, config, rows, steps, evict=evict, collate=collate)
+        peers, counts = {"unchecked": reads(check=False)}, {"unchecked": steps}
+        yield Case(f"{name} rows, checked", way, shape, reads(check=True), peers, batches=steps, peer_batches=counts)
+
+
 def cases(size: str) -> Iterator[Case]:
     """Yield the cases of one size. The first call of each includes opening the corpus."""
     rows, tokens, mean_lengths = SHAPES[size]
@@ -140,3 +180,5 @@ def cases(size: str) -> Iterator[Case]:
         with generated(tokens, mean) as folder:
             shape = f"{rows}×512, {tokens:.0e} tokens in documents of {mean}"
             yield from _corpus_cases(folder, rows, shape, mean == mean_lengths[0])
+            if mean == mean_lengths[0]:
+                yield from _check_cases(folder, rows, shape)

@@ -91,10 +91,16 @@ def prepare(
     filter_: Annotated[
         str | None, Option("--filter", metavar="NAME", help="Keep only some documents: english, or MODULE:FUNCTION.")
     ] = None,
+    filter_version: Annotated[
+        str | None, Option(metavar="NAME", help="Lets work with your filter resume. Change it when the filter changes.")
+    ] = None,
     columns: options.Columns = None,
     encoding: options.Encoding = "utf-8",
     skip_bad: options.SkipBad = False,
-    eod_id: Annotated[int | None, Option(metavar="ID", help="Take this id off the end of documents of ids.")] = None,
+    eod_id: Annotated[
+        int | None, Option(metavar="ID", help="The id that ends stored documents; it is taken off.")
+    ] = None,
+    dtype: Annotated[str | None, Option(metavar="TYPE", help="The type of a flat .bin file's ids: uint16.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace another corpus in the folder.")] = False,
     workers: Annotated[int | None, Option(metavar="N", help="By default, one for each core.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Tokenize on this Dask cluster.")] = None,
@@ -111,10 +117,12 @@ def prepare(
             tokenizer=None if tokenizer is None else loaded,
             special_ids=_special_ids(preset, settings, loaded),
             keep=_filter(filter_),
+            keep_version=filter_version,
             columns=options.parse_pairs("--column", columns),
             encoding=encoding,
             skip_bad=bad,
             eod_id=eod_id,
+            dtype=dtype,
             overwrite=overwrite,
             workers=workers,
             processes=None,

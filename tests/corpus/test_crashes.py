@@ -1,16 +1,19 @@
 """A run that is killed or out of disk leaves nothing that opens wrongly, harms no corpus, and resumes."""
 
+import errno
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
 
-from glmjax import Corpus, prepare
+from glmjax import Corpus, filter_english, prepare
 from glmjax.host.corpus import preparing, writing
 from glmjax.host.files import BadRecord
-from tests.corpus.tools import TEXTS, contents, documents, jsonl, megatron_pair, texts
+from glmjax.host.tokenizers.builtin import Builtin
+from tests.corpus.tools import TEXTS, contents, documents, jsonl, megatron_pair, overwrite, texts
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, limits and locks")
 
@@ -122,6 +125,75 @@ def test_changed_text_or_filter_starts_afresh(tmp_path, sources):
         prepare(sources, tmp_path / "b", progress=interrupt(6))
     sources[0].write_bytes(sources[0].read_bytes().replace(b"ferry", b"barge"))
     assert "barge" in texts(prepare(sources, tmp_path / "b"))[0]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "resumes"),
+    [
+        ({"keep": bool}, {"keep": bool}, False),
+        ({"keep": bool, "keep_version": "1"}, {"keep": len, "keep_version": "1"}, True),
+        ({"keep": bool, "keep_version": "1"}, {"keep": bool, "keep_version": "2"}, False),
+        ({"keep": filter_english}, {"keep": filter_english}, True),
+    ],
+)
+def test_work_resumes_only_with_a_filter_that_is_known(tmp_path, sources, first, second, resumes):
+    with pytest.raises(KeyboardInterrupt):
+        prepare(sources, tmp_path / "out", progress=interrupt(4), **first)
+    seen = []
+    prepare(sources, tmp_path / "out", progress=seen.append, **second)
+    assert (seen[0].documents >= 4) == resumes
+
+
+def test_a_corpus_made_with_an_unnamed_filter_is_compared_with_its_answers(tmp_path):
+    def without(*words):
+        pattern = re.compile("|".join([*(f"word{number}x" for number in range(100)), *words]))
+        return lambda text: not pattern.search(text)
+
+    source, out = jsonl(tmp_path / "a.jsonl", ["one", "two", "spam"]), tmp_path / "out"
+    before = contents(prepare(source, out, keep=without()).path)
+    assert texts(prepare(source, out, keep=without())) == ["one", "two", "spam"]
+    for word in ("one", "spam"):
+        with pytest.raises(FileExistsError, match="--overwrite"):
+            prepare(source, out, keep=without(word))
+    assert contents(out) == before
+    assert texts(prepare(source, out, keep=without("spam"), overwrite=True)) == ["one", "two"]
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the hash holds the filter's bytecode")
+def test_the_english_filter_is_known_as_stored_corpora_know_it(tmp_path):
+    corpus = prepare(jsonl(tmp_path / "a.jsonl", ["one"]), tmp_path / "out", keep=filter_english)
+    assert corpus.manifest.job == "8326bdddab57840b28f9dd074ae665eda9d757d16e5357143953f583298b74d4"
+
+
+def test_other_rules_of_the_tokenizer_neither_resume_nor_count_as_finished(tmp_path, sources):
+    class Ruled(Builtin):
+        rules = "capitals"
+
+        def encode_joined(self, texts):
+            return super().encode_joined([text.upper() for text in texts])
+
+    with pytest.raises(KeyboardInterrupt):
+        prepare(sources, tmp_path / "a", progress=interrupt(6))
+    assert texts(prepare(sources, tmp_path / "a", tokenizer=Ruled()))[0] == TEXTS[0].upper()
+    with pytest.raises(FileExistsError, match="other rules"):
+        prepare(sources, tmp_path / "a")
+
+
+def test_damaged_work_is_done_again(tmp_path, sources):
+    with pytest.raises(KeyboardInterrupt):
+        prepare(sources, tmp_path / "out", progress=interrupt(6))
+    overwrite(tmp_path / "out" / "tokens.bin", 10, bytes(4))
+    assert contents(prepare(sources, tmp_path / "out").path) == contents(prepare(sources, tmp_path / "whole").path)
+
+
+def test_an_error_of_the_disk_names_the_file(tmp_path, sources, monkeypatch):
+    def fail(_):
+        if (tmp_path / "out" / "tokens.bin").exists():
+            raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match=r"Input/output error: .*tokens\.bin"):
+        prepare(sources, tmp_path / "out")
 
 
 @pytest.mark.filterwarnings("ignore:skipped")

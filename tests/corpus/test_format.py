@@ -15,7 +15,7 @@ import glmjax
 from benchmarks.corpus import megatron_reader
 from glmjax import Corpus, prepare
 from glmjax.host.corpus import megatron
-from tests.corpus.tools import TEXTS, documents, jsonl, megatron_pair, texts
+from tests.corpus.tools import TEXTS, documents, jsonl, megatron_pair, overwrite, texts
 from tests.tokenizers.tools import word_level
 
 STORED = Path(__file__).parent / "version1"
@@ -52,6 +52,25 @@ def test_megatrons_own_writer_makes_pairs_that_open(tmp_path):
     builder.finalize(str(tmp_path / "a.idx"))
     for path in (tmp_path, tmp_path / "a", tmp_path / "a.bin", tmp_path / "a.idx"):
         assert documents(Corpus.open(path)) == [[1, 2, 3, 9], [70000, 9]]
+
+
+def test_a_multimodal_pair_opens_but_raw_images_are_no_ids(tmp_path):
+    for name, image in (("ids", [7, 8]), ("raw", [-520103681, 8])):
+        builder = megatron_reader().IndexedDatasetBuilder(str(tmp_path / f"{name}.bin"), np.int32, multimodal=True)
+        builder.add_document([1, 2, *image], [2, 2], [0, 1])
+        builder.add_document([3], [1], [0])
+        builder.finalize(str(tmp_path / f"{name}.idx"))
+        assert documents(Corpus.open(tmp_path / name)) == [[1, 2, *image], [3]]
+    Corpus.open(tmp_path / "ids").verify()
+    with pytest.raises(ValueError, match=r"raw\.idx, sequence 1: it has mode 1 and holds no ids"):
+        glmjax.Loader(Corpus.open(tmp_path / "raw"), glmjax.causal.Config(eod_id=9, seq_length=4), 1)
+
+
+def test_each_sequence_of_a_pair_that_gpt_neox_merged_is_a_document(tmp_path):
+    index = megatron_pair(tmp_path / "a", [[[1, 2], [3], [4, 5]]]).with_suffix(".idx")
+    index.write_bytes(index.read_bytes()[:-8])
+    overwrite(index, 26, b"\1")  # the only boundary is the first
+    assert documents(Corpus.open(index)) == [[1, 2], [3], [4, 5]]
 
 
 @given(

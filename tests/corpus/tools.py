@@ -21,6 +21,12 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+def overwrite(path, place, data):
+    with path.open("r+b") as file:
+        file.seek(place)
+        file.write(data)
+
+
 def documents(corpus):
     return [corpus[number].tolist() for number in range(len(corpus))]
 

@@ -1,8 +1,9 @@
 """Flat arrays in files."""
 
+import contextlib
 import mmap
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,27 +12,38 @@ from numpy.typing import DTypeLike
 BLOCK = 2**18
 
 
-def mapped(path: Path, dtype: DTypeLike, count: int) -> np.ndarray:
-    """Map a file of exactly `count` items, read-only."""
-    expected = count * np.dtype(dtype).itemsize
+@contextlib.contextmanager
+def naming(path: Path | str) -> Iterator[None]:
+    """Put `path` into an error of the disk that names no file, as those of reading and writing do not."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = str(path)
+        raise
+
+
+def mapped(path: Path, dtype: DTypeLike, count: int | None = None) -> np.ndarray:
+    """Map a file, read-only. It must have exactly `count` items, if that is given."""
     if not path.is_file():
         raise FileNotFoundError(f"{path} is missing; copy the whole corpus again, or prepare it in a new folder")
-    if (size := path.stat().st_size) != expected:
+    size = path.stat().st_size
+    if count is not None and size != (expected := count * np.dtype(dtype).itemsize):
         raise damaged(path, f"it has {size:,} bytes and should have {expected:,}")
-    with path.open("rb") as file:
+    with naming(path), path.open("rb") as file:
         # Not np.memmap, whose subclass makes each look-up three times slower.
         return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b"", dtype)
 
 
-def scratch(count: int) -> np.ndarray:
-    """Return an empty int64 array. A large one lies in a temporary file, so that it adds no private memory."""
-    if count <= BLOCK:
-        return np.empty(count, np.int64)
-    with tempfile.TemporaryFile() as file:
-        # Real zeros: on a full disk a write raises an error, where a hole in a map would end the process.
-        file.writelines(bytes(8 * (stop - start)) for start, stop in blocks(count))
-        file.flush()
-        return np.frombuffer(mmap.mmap(file.fileno(), 0), np.int64)
+def gathered(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """Join arrays as read-only int64. A large result lies in a temporary file, so that it adds no private memory."""
+    with naming(tempfile.gettempdir()), tempfile.SpooledTemporaryFile(8 * BLOCK) as file:
+        for part in parts:
+            file.write(part.astype(np.int64, copy=False).data)
+        size = file.tell()
+        file.seek(0)
+        data = file.read() if size <= 8 * BLOCK else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return np.frombuffer(data, np.int64)
 
 
 def damaged(path: Path, cause: str) -> ValueError:

@@ -1,6 +1,5 @@
 """Document filters: functions of a document's text that say whether to keep it."""
 
-import functools
 import inspect
 import re
 import types
@@ -36,22 +35,31 @@ def filter_english(text: str) -> bool:
     return foreign <= 0.1 * letters and len(common) >= 0.1 * len(words) and len(set(common)) > 1
 
 
-def describe_filter(value: object, depth: int = 3) -> object:
-    """Describe a filter by its code and the values that it uses, so that a changed one never resumes old work.
+def identify_filter(keep: Filter | None, version: str | None) -> object | None:
+    """Return what stands for a filter in a job's hash, or None if nothing tells it from another.
 
-    Other objects are described by their repr. If that holds an address, it differs between runs and nothing resumes.
+    A user's function is known only by the `version` that they give it: its code does not show what it will answer.
     """
-    inner = functools.partial(describe_filter, depth=depth - 1)
-    if isinstance(value, types.FunctionType):
-        used = inspect.getclosurevars(value)
-        parts = [value.__code__, value.__defaults__, value.__kwdefaults__, used.nonlocals, used.globals]
-        return [value.__qualname__, *(map(inner, parts) if depth > 0 else ())]
-    if isinstance(value, types.CodeType):
-        return [value.co_code.hex(), value.co_names, *map(inner, value.co_consts)]
-    if isinstance(value, functools.partial):
-        return [inner(value.func), repr(value.args), repr(value.keywords)]
-    if isinstance(value, dict) and depth > 0:
-        return [[repr(name), inner(item)] for name, item in value.items()]
-    if isinstance(value, set | frozenset):
-        return sorted(map(repr, value))
-    return value.__name__ if isinstance(value, types.ModuleType) else repr(value)
+    if not (keep is None or callable(keep)):
+        raise TypeError(f"keep must be a function of a document's text, such as filter_english, got {keep!r}")
+    if version is not None:
+        if keep is None:
+            raise ValueError("keep_version (--filter-version) names the version of a filter, but there is no filter")
+        if not (isinstance(version, str) and version):
+            raise TypeError(f"keep_version must be a string such as 'no-spam 2', got {version!r:.80}")
+        return {"version": version}
+    if keep is filter_english:
+        return _english_identity()
+    return "None" if keep is None else None
+
+
+def _english_identity() -> list[object]:
+    """List all that `filter_english` consists of. Stored corpora have this very list in the hash of their job."""
+
+    def describe(value: object) -> object:
+        if isinstance(value, types.CodeType):
+            return [value.co_code.hex(), value.co_names, *map(describe, value.co_consts)]
+        return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
+
+    values = [[repr(name), describe(value)] for name, value in inspect.getclosurevars(filter_english).globals.items()]
+    return [filter_english.__name__, describe(filter_english.__code__), "None", "None", [], values]

@@ -3,29 +3,28 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
-from glmjax.core.vocabulary import Vocabulary
-from glmjax.host.corpus.arrays import damaged
+from glmjax.core.vocabulary import Vocabulary, VocabularyEntry
+from glmjax.host.corpus.arrays import damaged, naming
 from glmjax.host.formats import FileFormat
 
 NAME = "manifest.json"
 UNFINISHED = "unfinished.json"
 FORMAT = FileFormat("glmjax-corpus", 1, "the manifest of a glmjax corpus")
 ARRAYS = ("bin", "starts", "lines", "mask")
-"""The suffixes of the files that grow with the documents. The `idx` file follows from them."""
+"""The suffixes of the files that grow with the documents. The `idx` and `sums` files follow from them."""
+APPENDED_IDS = 512
+"""How many special ids past the tokenizer's own a corpus may hold."""
 
 
-class TokenizerEntry(TypedDict):
+class TokenizerEntry(VocabularyEntry):
     """What a manifest records of the tokenizer."""
 
     name: str
     sha256: str
-    size: int
-    family: str | None
-    sentence_ends: Sequence[int]
 
 
 def hash_json(value: object) -> str:
@@ -35,13 +34,13 @@ def hash_json(value: object) -> str:
 
 def hash_file(path: Path) -> str:
     """Hash a file's bytes."""
-    with path.open("rb") as file:
+    with naming(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def vocabulary_of(entry: TokenizerEntry | None) -> Vocabulary | None:
     """Read a manifest's entry for its tokenizer."""
-    return Vocabulary(entry["size"], tuple(entry["sentence_ends"]), entry["family"]) if entry else None
+    return Vocabulary.from_entry(entry) if entry else None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -75,7 +74,8 @@ class Manifest:
         """Read and check the manifest of a corpus."""
         path = folder / NAME
         try:
-            fields = json.loads(path.read_bytes())
+            with naming(path):
+                fields = json.loads(path.read_bytes())
         except (ValueError, RecursionError) as error:
             raise damaged(path, f"it is not JSON ({error})") from error
         FORMAT.check(path, fields)

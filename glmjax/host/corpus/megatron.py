@@ -1,19 +1,17 @@
 """Megatron's `.bin`/`.idx` pair: flat tokens, and an index of sequences and documents."""
 
 import functools
-import hashlib
 import struct
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from glmjax.host.corpus.arrays import blocks, damaged, mapped, scratch
+from glmjax.host.corpus.arrays import BLOCK, blocks, damaged, gathered, mapped
 
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, type, sequences, document boundaries
 _MAGIC = b"MMIDIDX\0\0"
 _TYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2"}
-_SAMPLES, _SAMPLE_TOKENS = 256, 2**14
 
 
 def write_index(file: IO[bytes], starts: np.ndarray, dtype: np.dtype) -> None:
@@ -31,24 +29,29 @@ class MegatronPair:
 
     def __init__(self, prefix: Path) -> None:
         path = Path(f"{prefix}.idx")
-        index = mapped(path, np.uint8, path.stat().st_size)
+        index = mapped(path, np.uint8)
         if len(index) < _HEADER.size or index[: len(_MAGIC)].tobytes() != _MAGIC:
             raise ValueError(f"{path} is not a memory-mapped Megatron index: it lacks the MMIDIDX header")
         _, version, code, count, edges = _HEADER.unpack_from(index.data)
         if version != 1 or code not in _TYPES:
             raise ValueError(f"{path} has version {version} and type {code}; only version 1 with integer tokens opens")
-        if len(index) != (size := _HEADER.size + 12 * count + 8 * edges):
+        size = _HEADER.size + 12 * count + 8 * edges
+        if len(index) not in (size, size + count):  # a multimodal index ends with a byte for each sequence's mode
             raise damaged(path, f"it has {len(index):,} bytes and should have {size:,}")
-        parts = np.split(index[_HEADER.size :], [4 * count, 12 * count])
+        parts = np.split(index[_HEADER.size :], [4 * count, 12 * count, size - _HEADER.size])
         lengths, offsets, boundaries = parts[0].view("<i4"), parts[1].view("<i8"), parts[2].view("<i8")
-        if not edges or boundaries[0] != 0 or boundaries[-1] != count:
+        # GPT-NeoX's trainer takes each sequence for a document, and its older merge records only the first boundary.
+        merged = edges == 1
+        if not edges or boundaries[0] != 0 or not (merged or boundaries[-1] == count):
             raise damaged(path, f"its documents do not cover its {count:,} sequences")
         if count and (offsets[0] or lengths[-1] < 0):
             raise damaged(path, "its offsets do not follow from its lengths")
         dtype = np.dtype(_TYPES[code])
         total = int(offsets[-1]) // dtype.itemsize + int(lengths[-1]) if count else 0
         self.path, self.tokens = path, mapped(Path(f"{prefix}.bin"), dtype, total)
-        self.lengths, self.offsets, self.boundaries = lengths, offsets, boundaries
+        self.lengths, self.offsets, self._modes = lengths, offsets, parts[3].view(np.int8)
+        self.documents: int = count if merged else edges - 1
+        self._boundaries: np.ndarray | None = None if merged else boundaries
 
     @functools.cached_property
     def starts(self) -> np.ndarray:
@@ -58,21 +61,24 @@ class MegatronPair:
             lengths = self.lengths[a:b].astype(np.int64)
             if lengths.min() < 0 or (np.diff(self.offsets[a : b + 1]) != lengths * size).any():
                 raise damaged(self.path, "its offsets do not follow from its lengths")
-        starts = scratch(len(self.boundaries))
-        for a, b in blocks(len(starts)):
-            edges = self.boundaries[a : b + 1]
-            if (edges[1:] < edges[:-1]).any() or edges[-1] > count:
-                raise damaged(self.path, "its documents are out of order")
-            inner = self.boundaries[a:b][self.boundaries[a:b] < count]
-            starts[a:b] = len(self.tokens)
-            starts[a : a + len(inner)] = self.offsets[inner] // size
-        starts.flags.writeable = False
+        return gathered(self._starts(a, b) for a, b in blocks(self.documents + 1))
+
+    def _starts(self, start: int, stop: int) -> np.ndarray:
+        count = len(self.lengths)
+        edges = np.arange(start, stop) if self._boundaries is None else self._boundaries[start : stop + 1]
+        if (edges[1:] < edges[:-1]).any() or edges[-1] > count:
+            raise damaged(self.path, "its documents are out of order")
+        edges, starts = edges[: stop - start], np.full(stop - start, len(self.tokens))
+        inner = edges[edges < count]
+        starts[: len(inner)] = self.offsets[inner] // self.tokens.itemsize
         return starts
 
-    @functools.cached_property
-    def digest(self) -> str:
-        """Hash every document's length, and the tokens: all up to 2**22 of them, and beyond that evenly spread runs."""
-        digest = hashlib.sha256(self.starts.data)
-        for start in range(0, len(self.tokens), max(_SAMPLE_TOKENS, len(self.tokens) // _SAMPLES)):
-            digest.update(self.tokens[start : start + _SAMPLE_TOKENS].astype("<i4").data)
-        return digest.hexdigest()
+    def refuse_media(self) -> None:
+        """Refuse a multimodal pair whose first sequences of another mode hold no ids, but an image's bytes."""
+        for number in np.flatnonzero(self._modes[:BLOCK])[:16].tolist():
+            start = int(self.offsets[number]) // self.tokens.itemsize
+            if self.tokens[start : start + int(self.lengths[number])].min(initial=0) < 0:
+                raise ValueError(
+                    f"{self.path}, sequence {number}: it has mode {self._modes[number]} and holds no ids, "
+                    "but raw data such as an image; make a pair of the text alone"
+                )

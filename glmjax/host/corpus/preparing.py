@@ -9,14 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from numpy.typing import DTypeLike
+
 from glmjax.core import checks
 from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.corpus import workers as pools
-from glmjax.host.corpus.chunks import ChunkEncoder, RawDocument
+from glmjax.host.corpus.chunks import Chunk, ChunkEncoder, RawDocument
 from glmjax.host.corpus.documents import InputOptions
-from glmjax.host.corpus.filters import Filter, describe_filter
-from glmjax.host.corpus.manifest import FORMAT, NAME, Manifest, TokenizerEntry, hash_json, vocabulary_of
-from glmjax.host.corpus.reading import APPENDED_IDS, Corpus
+from glmjax.host.corpus.filters import Filter, identify_filter
+from glmjax.host.corpus.jobs import Job
+from glmjax.host.corpus.manifest import APPENDED_IDS, NAME, Manifest, TokenizerEntry, vocabulary_of
+from glmjax.host.corpus.reading import Corpus
 from glmjax.host.corpus.sources import InputFile, find_sources, short_names
 from glmjax.host.corpus.writing import CorpusWriter, clean_up, locked
 from glmjax.host.files import BadRecords, Paths, skipping
@@ -51,10 +54,12 @@ def prepare(
     tokenizer: Tokenizer | str | os.PathLike | None = None,
     special_ids: Mapping[str, object] | Callable[[Vocabulary | None], Mapping[str, object]] | None = None,
     keep: Filter | None = None,
+    keep_version: str | None = None,
     columns: Mapping[str, str] | None = None,
     encoding: str = "utf-8",
     skip_bad: bool | BadRecords = False,
     eod_id: int | None = None,
+    dtype: DTypeLike | None = None,
     overwrite: bool = False,
     workers: int | None = None,
     processes: bool | None = False,
@@ -64,17 +69,20 @@ def prepare(
     """Tokenize documents into the folder `out`, and return the corpus.
 
     The bytes do not depend on the workers. The same call resumes work that was cut short, and returns
-    a finished corpus as it is.
+    a finished corpus once it has checked that it is whole.
 
     Args:
-        files: Data files or folders of them, `.lazy` folders, TFRecord files, Megatron pairs or corpora.
+        files: Data files or folders of them, `.lazy` folders, TFRecord files, or all that `Corpus.open` takes.
             A record has `text`, and may have a `prompt` that comes before it and is not scored.
         tokenizer: A file or a loaded tokenizer. For text, the built-in one by default.
         special_ids: Recorded in the manifest, by name; or a function that gives them for the vocabulary.
         keep: Given a document's text, says whether to keep it; `filter_english` is one.
+        keep_version: A name for your filter, which you change whenever its answers may. Without one, no work is
+            resumed, and a finished corpus is returned only after all the work has been done again and compared.
         columns: Other names for the fields, such as `{"text": "body"}`.
         skip_bad: Skip and count bad records, rather than stop at the first.
-        eod_id: Taken off the end of documents that come as ids.
+        eod_id: Taken off the end of documents that come as ids. It divides a flat token file into documents.
+        dtype: The type of the ids in a flat token file that does not state it.
         overwrite: Replace another corpus in `out`, once the new one is whole.
         workers: How many threads or processes. By default, one for each core.
         processes: Use processes, which suit a slow filter and need the `if __name__ == "__main__"` guard.
@@ -89,8 +97,7 @@ def prepare(
     """
     folder = Path(out).expanduser()
     size = pools.cores() if workers is None else checks.integer("workers", workers, 1, 1024)
-    if not (keep is None or callable(keep)):
-        raise TypeError(f"keep must be a function of a document's text, such as filter_english, got {keep!r}")
+    filter_ = identify_filter(keep, keep_version)
     if scheduler is not None and (workers is not None or processes):
         raise ValueError("with a scheduler the cluster's workers tokenize; leave out workers and processes")
     if folder.exists() and not folder.is_dir():
@@ -99,7 +106,9 @@ def prepare(
     eod_id = None if eod_id is None else checks.integer("eod_id", eod_id)
     loaded = None if tokenizer is None else load_tokenizer(tokenizer)
     with ThreadPoolExecutor(size) as executor:
-        sources = list(executor.map(InputFile.scan, find_sources(files, folder)))
+        sources = list(executor.map(lambda path: InputFile.scan(path, eod_id, dtype), find_sources(files, folder)))
+    if dtype is not None and all(source.corpus is None for source in sources):
+        raise ValueError("dtype is for flat token files (.bin or .npy), but there is none among the sources")
     kinds = (source.holds_ids(InputOptions(None, None, columns, encoding, eod_id)) for source in sources)
     if loaded is None and not next((ids for ids in kinds if ids is not None), False):
         loaded = load_tokenizer()
@@ -112,10 +121,7 @@ def prepare(
     if not isinstance(ids, dict | None):
         raise TypeError(f"special_ids must be a dict, such as config.ids.as_dict(), got {ids!r:.80}")
     names = short_names(sources)
-    settings = [entry and entry["sha256"], ids, describe_filter(keep), dict(columns or {}), encoding, eod_id]
-    keys = [hash_json([FORMAT.version, *settings])]
-    for name, source in zip(names, sources, strict=True):
-        keys.append(hash_json([keys[-1], name, source.sha256]))
+    job = Job(options, ids, filter_, [(name, source.sha256) for name, source in zip(names, sources, strict=True)])
 
     def start_pool() -> contextlib.AbstractContextManager[pools.WorkerPool]:
         if scheduler is not None:
@@ -123,17 +129,17 @@ def prepare(
         large = size > 1 and sum(source.size for source in sources) > _MANY_BYTES
         return (pools.processes if processes or (processes is None and large) else pools.threads)(encoder, size)
 
+    def all_chunks() -> Generator[Chunk, None, None]:
+        with start_pool() as pool, contextlib.closing(_chunks(sources, options, bad, 0, 0)) as chunks:
+            yield from (chunk for _, chunk in pool.in_order(chunks))
+
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder), skipping(skip_bad) as bad, _explaining_a_full_disk(folder):
         old = _existing(folder)
-        if old and old.job == keys[-1] and (bad.skip or not old.dropped["bad"]) and not overwrite:
-            return Corpus.open(folder)
         if old and not overwrite:
-            raise FileExistsError(
-                f"{folder} holds a corpus made from other files or options; choose another folder, "
-                "or replace it with --overwrite (overwrite=True in Python)"
-            )
-        with start_pool() as pool, CorpusWriter(folder, keys, bad.skip, encoder.dtype, old) as writer:
+            job.accept(folder, old, bad.skip, all_chunks)
+            return Corpus.open(folder, loaded)
+        with start_pool() as pool, CorpusWriter(folder, job.keys, bad.skip, encoder.dtype, old, job.trusted) as writer:
             _write(sources, options, bad, pool, writer, progress)
             if not writer.state.documents:
                 writer.discard()
@@ -159,14 +165,7 @@ def _tokenizer_entry(tokenizer: Tokenizer | None, sources: list[InputFile]) -> T
         return next(iter(made.values()), None)
     for corpus in corpora:
         corpus.check_tokenizer(tokenizer)
-    vocabulary = tokenizer.vocabulary
-    return {
-        "name": Path(tokenizer.name).name,
-        "sha256": tokenizer.digest,
-        "size": vocabulary.size,
-        "family": vocabulary.family,
-        "sentence_ends": vocabulary.sentence_ends,
-    }
+    return {"name": Path(tokenizer.name).name, "sha256": tokenizer.digest, **tokenizer.vocabulary.to_entry()}
 
 
 def _existing(folder: Path) -> Manifest | None:

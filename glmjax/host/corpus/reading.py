@@ -1,6 +1,5 @@
-"""A corpus: tokenized documents with random access, in a folder, in a Megatron pair or in memory."""
+"""A corpus: tokenized documents with random access, in a folder, in a Megatron pair, in a flat file or in memory."""
 
-import abc
 import functools
 import hashlib
 import itertools
@@ -11,27 +10,27 @@ from pathlib import Path
 from typing import SupportsIndex
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from glmjax.core import checks
 from glmjax.core.flat import Ids, boundaries, flatten
 from glmjax.core.vocabulary import Vocabulary
-from glmjax.host.corpus import locating, megatron
-from glmjax.host.corpus.arrays import blocks, damaged, mapped
-from glmjax.host.corpus.manifest import Manifest, hash_file, vocabulary_of
+from glmjax.host.corpus import flat, locating, megatron
+from glmjax.host.corpus.arrays import blocks, damaged
+from glmjax.host.corpus.checksums import check, checked
+from glmjax.host.corpus.manifest import APPENDED_IDS, Manifest, vocabulary_of
+from glmjax.host.corpus.prepared import PreparedFiles
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
 
-APPENDED_IDS = 512
-"""How many special ids past the tokenizer's own a corpus may hold."""
-CHECKED_BYTES = 2**25
-"""The largest array that is compared with its hash before a run reads it."""
 _SAMPLED_DOCUMENTS = 64
+_HASHED_RUNS, _HASHED_TOKENS = 256, 2**14
 
 
-class Corpus(abc.ABC):
+class Corpus:
     """Documents laid end to end. Get one from `Corpus.open`, `Corpus.from_lists` or `prepare`.
 
     Attributes:
-        tokens: Every id, in one flat read-only array.
+        tokens: Every id, in one flat read-only array. Only indexing the corpus, or a loader, checks them for damage.
         starts: Where each document starts in `tokens`, then the count of tokens, as int64.
         loss_mask: For each token 1 if it is scored and 0 if not, as uint8; None if all are scored.
         vocabulary: The tokenizer's size and terminators, or None if the tokenizer is unknown.
@@ -39,6 +38,7 @@ class Corpus(abc.ABC):
         manifest: What `prepare` recorded, or None.
         path: Where the corpus lies, or None if in memory. A corpus on disk pickles as its path.
         eod_id: The id that closes each stored document, if `open` was told of one. See `closed_by`.
+        open_ended: Whether the last document lacks that id, as where a flat file stops in the middle of a text.
 
     >>> corpus = Corpus.from_lists([[5, 6, 7], [8, 9]])
     >>> corpus
@@ -55,28 +55,55 @@ class Corpus(abc.ABC):
     manifest: Manifest | None = None
     path: Path | None = None
     eod_id: int | None = None
+    open_ended = False
 
     @functools.cached_property
-    @abc.abstractmethod
     def digest(self) -> str:
-        """A hash of the content, which does not depend on paths or times."""
+        """A hash of the content, which does not depend on paths or times.
+
+        Of a Megatron pair or a flat file it covers every document's length and, past 2**22, a sample of the tokens.
+        """
+        digest = hashlib.sha256(self.starts.data)
+        for start in range(0, len(self.tokens), max(_HASHED_TOKENS, len(self.tokens) // _HASHED_RUNS)):
+            digest.update(self.tokens[start : start + _HASHED_TOKENS].astype("<i4").data)
+        return digest.hexdigest()
 
     @staticmethod
     def open(
-        path: str | os.PathLike, tokenizer: Tokenizer | str | os.PathLike | None = None, *, eod_id: int | None = None
+        path: str | os.PathLike,
+        tokenizer: Tokenizer | str | os.PathLike | None = None,
+        *,
+        eod_id: int | None = None,
+        dtype: DTypeLike | None = None,
     ) -> "Corpus":
-        """Map a folder that `prepare` wrote, or a plain Megatron pair given by its prefix or either file.
+        """Map a folder that `prepare` wrote, a Megatron pair given by its prefix or either file, or a flat token file.
+
+        A flat file is a `.npy` array or a `.bin` file of bare ids. Opening reads it once, to find its documents.
 
         Args:
-            tokenizer: Refused unless it matches the corpus. It gives a plain pair its terminators.
-            eod_id: The id that ends each document of a plain pair, where that is not the config's own.
+            tokenizer: Refused unless it matches the corpus. It gives a pair or a flat file its terminators,
+                and any corpus the named tokens that it does not record.
+            eod_id: The id that ends each document of a flat file, or of a pair where that is not the config's own.
+                Without it, each row of a two-dimensional array is a document.
+            dtype: The type of the ids in a flat file that does not state it, such as "uint16".
+
+        >>> np.save("ids.npy", [5, 6, 0, 7, 0])
+        >>> [ids.tolist() for ids in Corpus.open("ids.npy", eod_id=0)]
+        [[5, 6, 0], [7, 0]]
         """
-        found, prepared = locating.locate(Path(path).expanduser().absolute())
-        corpus = _PreparedCorpus(found) if prepared else _MegatronCorpus(found)
-        if eod_id is not None:
-            if not corpus._ends_in(checks.integer("eod_id", eod_id)):
+        eod_id = None if eod_id is None else checks.integer("eod_id", eod_id)
+        stated = None if dtype is None else flat.integer_type(dtype)
+        found, kind = locating.locate(Path(path).expanduser().absolute())
+        corpus: Corpus
+        if kind == "flat":
+            corpus = _FlatCorpus(found, eod_id, stated)
+        else:
+            corpus = _PreparedCorpus(found) if kind == "prepared" else _MegatronCorpus(found)
+            if eod_id is not None and not corpus._ends_in(eod_id):
                 raise ValueError(f"eod_id is {eod_id}, but the documents of {path} do not end in that id")
-            corpus.eod_id = int(eod_id)
+        if stated is not None and stated != corpus.tokens.dtype:
+            raise ValueError(f"dtype is {stated}, but {path} says that it holds {corpus.tokens.dtype}; leave dtype out")
+        corpus.eod_id = eod_id
         if tokenizer is not None:
             corpus._set_tokenizer(tokenizer)
         return corpus
@@ -103,9 +130,12 @@ class Corpus(abc.ABC):
         return len(self.starts) - 1
 
     def __getitem__(self, document: int) -> np.ndarray:
-        """Return a document's ids as they are stored."""
+        """Return a document's ids as they are stored, or raise if they are damaged."""
         document = self._number(document)
-        return self.tokens[self.starts[document] : self.starts[document + 1]]
+        start, stop = checked(self.starts, document, document + 2).tolist()
+        if self.loss_mask is not None:
+            checked(self.loss_mask, start, stop)
+        return checked(self.tokens, start, stop)
 
     def __repr__(self) -> str:
         return f"<corpus {self.path or 'in memory'}: {len(self):,} documents, {len(self.tokens):,} tokens>"
@@ -113,7 +143,7 @@ class Corpus(abc.ABC):
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         if self.path is None:
             return super().__reduce_ex__(protocol)
-        return _reopen, (self.path, self.digest, self.vocabulary, self.tokenizer_digest, self.eod_id)
+        return _reopen, (self.path, self.digest, self.vocabulary, self.tokenizer_digest, self.eod_id, self.tokens.dtype)
 
     def origin(self, document: int) -> str:
         """Say where a document came from, such as "news.jsonl, line 97"."""
@@ -130,14 +160,14 @@ class Corpus(abc.ABC):
     def check_tokenizer(self, tokenizer: Tokenizer) -> None:
         """Refuse a tokenizer other than the one that made this corpus or, if that is unknown, one too small."""
         if self.manifest and (entry := self.manifest.tokenizer):
-            if entry["sha256"] != tokenizer.digest:
+            if not tokenizer.made(entry):
                 raise ValueError(
                     f"{self.path} was made with the tokenizer {entry['name']} (hash {entry['sha256'][:12]}), not with "
                     f"{tokenizer.name} (hash {tokenizer.digest[:12]}); give that tokenizer, or prepare the text again"
                 )
             return
         step = max(2**12, len(self.tokens) // _SAMPLED_DOCUMENTS)
-        runs = (self.tokens[start : start + 2**12] for start in range(0, len(self.tokens), step))
+        runs = (checked(self.tokens, start, start + 2**12) for start in range(0, len(self.tokens), step))
         largest = max((int(run.max()) for run in runs), default=0)
         check_ids(largest, tokenizer.vocabulary.size, tokenizer.name, self.path or "the corpus")
 
@@ -149,18 +179,20 @@ class Corpus(abc.ABC):
                 raise damaged(self.path or Path("the corpus"), f"it holds ids from {low} to {high}")
         self.starts  # noqa: B018 (a plain pair checks its index here)
 
-    def spot_check(self) -> None:  # noqa: B027 (only a prepared corpus has hashes to compare with)
-        """Check the hashes of the arrays that are small enough to check at once."""
+    def spot_check(self) -> None:
+        """Check as much as can be checked at once, before a run starts."""
 
     def _set_tokenizer(self, source: Tokenizer | str | os.PathLike) -> None:
         tokenizer = load_tokenizer(source)
         self.check_tokenizer(tokenizer)
-        self.vocabulary, self.tokenizer_digest = self.vocabulary or tokenizer.vocabulary, tokenizer.digest
+        self.vocabulary, self.tokenizer_digest = Vocabulary.of(self, tokenizer), tokenizer.digest
 
     def _ends_in(self, id_: int) -> bool:
         sample = np.linspace(0, len(self) - 1, min(len(self), _SAMPLED_DOCUMENTS)).astype(np.int64)
+        check(self.starts, sample, 2)
         stops = self.starts[sample + 1]
         stops = stops[stops > self.starts[sample]]
+        check(self.tokens, stops - 1)
         return bool(len(stops) and (self.tokens[stops - 1] == id_).all())
 
     def _number(self, document: int) -> int:
@@ -179,9 +211,9 @@ def check_ids(largest: int, size: int, name: str, where: object) -> None:
 
 
 def _reopen(
-    path: Path, digest: str, vocabulary: Vocabulary | None, tokenizer: str | None, eod_id: int | None
+    path: Path, digest: str, vocabulary: Vocabulary | None, tokenizer: str | None, eod_id: int | None, dtype: np.dtype
 ) -> Corpus:
-    corpus = Corpus.open(path, eod_id=eod_id)
+    corpus = Corpus.open(path, eod_id=eod_id, dtype=dtype)
     if corpus.digest != digest:
         raise ValueError(f"{path} has changed since it was opened")
     corpus.vocabulary, corpus.tokenizer_digest = vocabulary, tokenizer
@@ -194,19 +226,12 @@ class _PreparedCorpus(Corpus):
 
     def __init__(self, folder: Path) -> None:
         self.path, self.manifest = folder, Manifest.read(folder)
-        self.vocabulary, self._checked = vocabulary_of(self.manifest.tokenizer), False
+        self.vocabulary = vocabulary_of(self.manifest.tokenizer)
         self.tokenizer_digest = self.manifest.tokenizer["sha256"] if self.manifest.tokenizer else None
-        documents, tokens = self.manifest.documents, self.manifest.tokens
-        self.tokens = mapped(self._file("bin"), np.dtype(self.manifest.dtype).newbyteorder("<"), tokens)
-        self.starts = mapped(self._file("starts"), "<i8", documents + 1)
-        self._lines = mapped(self._file("lines"), "<i8", documents)
-        if "mask" in self.manifest.sha256:
-            self.loss_mask = mapped(self._file("mask"), np.uint8, tokens)
-        if self.starts[0] != 0 or self.starts[-1] != tokens:
-            raise damaged(self._file("starts"), f"it does not run from 0 to {tokens:,}")
-
-    def _file(self, suffix: str) -> Path:
-        return self.path / f"{self.manifest.prefix}.{suffix}"
+        self._files = PreparedFiles(folder, self.manifest)
+        self._files.check_ends()
+        arrays = self._files.arrays
+        self.tokens, self.starts, self.loss_mask = arrays["bin"], arrays["starts"], arrays.get("mask")
 
     @functools.cached_property
     def digest(self) -> str:
@@ -216,22 +241,15 @@ class _PreparedCorpus(Corpus):
         document, sources = self._number(document), self.manifest.sources
         stops = itertools.accumulate(source["documents"] for source in sources)
         source = next(source for source, stop in zip(sources, stops, strict=True) if document < stop)
-        return f"{source['name']}, {source['unit']} {self._lines[document]}"
+        return f"{source['name']}, {source['unit']} {self._files.line(document)}"
 
     def verify(self) -> None:
-        for suffix in self.manifest.sha256:
-            self._compare(suffix, hash_file(self._file(suffix)))
+        self._files.check_hashes()
+        if (sums := self._files.path("sums")).exists() and not self._files.has_sums():
+            raise ValueError(f"{sums} is cut or damaged, but the corpus is whole; remove it, or run prepare again")
 
     def spot_check(self) -> None:
-        arrays = {"bin": self.tokens, "starts": self.starts, "mask": self.loss_mask}
-        for suffix in () if self._checked else self.manifest.sha256:
-            if (array := arrays.get(suffix)) is not None and array.nbytes <= CHECKED_BYTES:
-                self._compare(suffix, hashlib.sha256(array.data).hexdigest())
-        self._checked = True
-
-    def _compare(self, suffix: str, found: str) -> None:
-        if found != self.manifest.sha256[suffix]:
-            raise damaged(self._file(suffix), "its hash is not the one in the manifest")
+        self._files.check_small()
 
 
 class _MegatronCorpus(megatron.MegatronPair, Corpus):
@@ -239,7 +257,20 @@ class _MegatronCorpus(megatron.MegatronPair, Corpus):
     starts: np.ndarray
 
     def __len__(self) -> int:
-        return len(self.boundaries) - 1  # without `starts`, which reads the whole index
+        return self.documents  # without `starts`, which reads the whole index
+
+    def verify(self) -> None:
+        self.spot_check()
+        super().verify()
+
+    def spot_check(self) -> None:
+        self.refuse_media()
+
+
+class _FlatCorpus(Corpus):
+    def __init__(self, path: Path, eod_id: int | None, dtype: np.dtype | None) -> None:
+        self.path, (self.tokens, self.starts) = path, flat.read_flat(path, eod_id, dtype)
+        self.open_ended = eod_id is not None and int(self.tokens[-1]) != eod_id
 
 
 class _MemoryCorpus(Corpus):

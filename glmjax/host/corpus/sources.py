@@ -5,15 +5,15 @@ import dataclasses
 import hashlib
 import itertools
 import os
-import uuid
 from collections.abc import Generator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from glmjax.host.corpus.chunks import RawDocument
 from glmjax.host.corpus.documents import InputOptions, as_documents, read_document_records
-from glmjax.host.corpus.locating import describes_corpus
+from glmjax.host.corpus.locating import describes_corpus, is_flat
 from glmjax.host.corpus.manifest import NAME, UNFINISHED, hash_json
 from glmjax.host.corpus.reading import Corpus
 from glmjax.host.files import BadRecords, Paths, Record, as_paths, data_files
@@ -33,22 +33,22 @@ class InputFile:
     """
 
     path: Path
-    sha256: str
+    sha256: str | None
     size: int
     lines: int
     corpus: Corpus | None = None
     unit: str = "line"
 
     @classmethod
-    def scan(cls, path: Path) -> "InputFile":
+    def scan(cls, path: Path, eod_id: int | None, dtype: DTypeLike | None) -> "InputFile":
         """Hash a source, so that work is resumed only on the same content."""
         if Corpus.is_at(path):
-            corpus = Corpus.open(path)
+            corpus = Corpus.open(path, eod_id=eod_id if is_flat(path) else None, dtype=dtype)
             corpus.verify()
             sha256 = hash_json([corpus.digest, hashlib.sha256(corpus.tokens.data).hexdigest()])
             return cls(path, sha256, corpus.tokens.nbytes, len(corpus), corpus, "document")
-        if is_pipe(path):  # it cannot be read twice, so a random hash keeps it from resuming
-            return cls(path, uuid.uuid4().hex, 0, 0)
+        if is_pipe(path):
+            return cls(path, None, 0, 0)
         digest, size, lines, binary = hashlib.sha256(), 0, 0, path.is_dir() or named_format(path) in _BINARY
         for part in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
             with part.open("rb") as file:

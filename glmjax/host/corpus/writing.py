@@ -11,6 +11,7 @@ import itertools
 import json
 import os
 import time
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO
@@ -19,9 +20,10 @@ import numpy as np
 
 from glmjax.host.atomic import replacing, sync
 from glmjax.host.corpus import megatron
-from glmjax.host.corpus.arrays import blocks, mapped
+from glmjax.host.corpus.arrays import blocks, mapped, naming
 from glmjax.host.corpus.chunks import Chunk
 from glmjax.host.corpus.manifest import ARRAYS, NAME, UNFINISHED, Manifest, TokenizerEntry, hash_file
+from glmjax.host.corpus.prepared import PreparedFiles
 
 SAVE_SECONDS = 5.0
 
@@ -36,6 +38,7 @@ class Checkpoint:
         done: For each finished source, how many documents it gave, and what its line numbers count.
         earlier: The documents of all finished sources.
         read: How many documents of the next source have been dealt with.
+        crcs: By suffix, the CRC-32 of what has been written, so that damaged work is not resumed. None if unknown.
     """
 
     key: str
@@ -48,6 +51,7 @@ class Checkpoint:
     tokens: int = 0
     masked: bool = False
     dropped: dict[str, int] = dataclasses.field(default_factory=lambda: {"filtered": 0, "empty": 0, "bad": 0})
+    crcs: dict[str, int] | None = None
 
 
 @contextlib.contextmanager
@@ -72,7 +76,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def _remove(folder: Path, prefix: str) -> None:
-    for suffix in ("idx", "idx.draft", *ARRAYS):
+    for suffix in ("idx", "idx.draft", "sums", "sums.draft", *ARRAYS):
         (folder / f"{Path(prefix).name}.{suffix}").unlink(missing_ok=True)
 
 
@@ -100,44 +104,59 @@ class CorpusWriter(contextlib.ExitStack):
     Args:
         keys: Entry n is a hash of the options and of the first n sources. Mending one source
             thus keeps the work on those before it.
+        trusted: How many of the keys tell their work from any other, so that it can be resumed. By default, all.
         skips: Whether bad records may be skipped.
     """
 
-    def __init__(self, folder: Path, keys: list[str], skips: bool, dtype: str, replaces: Manifest | None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        keys: list[str],
+        skips: bool,
+        dtype: str,
+        replaces: Manifest | None,
+        trusted: int | None = None,
+    ) -> None:
         super().__init__()
         self._folder, self._keys, self._dtype = folder, keys, np.dtype(dtype)
         self._files: dict[str, IO[bytes]] = {}
         saved = _saved_states(folder)
-        usable = [s for s in saved if s.key in keys and (skips or not s.dropped["bad"]) and self._is_on_disk(s)]
+        same = [state for state in saved if state.key in keys[:trusted] and (skips or not state.dropped["bad"])]
+        usable = list(filter(self._is_on_disk, same))
         if not usable:
             if saved:
                 _remove(folder, saved[0].prefix)
             old = replaces.prefix if replaces else None
             names = itertools.chain(["tokens"], (f"tokens-{number}" for number in itertools.count(2)))
-            usable = [Checkpoint(keys[0], next(n for n in names if n != old and not any(folder.glob(f"{n}.*"))), old)]
+            prefix = next(name for name in names if name != old and not any(folder.glob(f"{name}.*")))
+            usable = [Checkpoint(keys[0], prefix, old, crcs={"starts": zlib.crc32(bytes(8))})]
         self.state, self._source_start = usable[0], copy.deepcopy(usable[-1])
 
     def __enter__(self) -> "CorpusWriter":
         self._save()  # first, so that no file is ever left without a record of it
-        self._path("idx").unlink(missing_ok=True)
+        for suffix in ("idx", "sums"):
+            self._path(suffix).unlink(missing_ok=True)
         with contextlib.ExitStack() as opened:
             for suffix, size in self._sizes(self.state).items():
-                self._files[suffix] = opened.enter_context(self._path(suffix).open("ab"))
-                self._files[suffix].truncate(size)  # which also writes the first start, 0
+                file = self._files[suffix] = self._path(suffix).open("ab")
+                opened.callback(naming(file.name)(file.close))
+                with naming(file.name):
+                    file.truncate(size)  # which also writes the first start, 0
             self.push(opened.pop_all())
         return self
 
     def append(self, chunk: Chunk) -> None:
         """Add the next documents of the current source."""
-        state, files = self.state, self._files
+        state = self.state
         if chunk.loss_mask is not None and not state.masked and not chunk.loss_mask.all():
-            files["mask"].writelines(b"\1" * (stop - start) for start, stop in blocks(state.tokens))
+            for start, stop in blocks(state.tokens):
+                self._write("mask", np.ones(stop - start, np.uint8))
             state.masked = True
         if state.masked:
-            files["mask"].write(b"\1" * len(chunk.tokens) if chunk.loss_mask is None else chunk.loss_mask.data)
-        files["bin"].write(chunk.tokens.data)
-        files["starts"].write((state.tokens + chunk.lengths.cumsum()).astype("<i8").data)
-        files["lines"].write(chunk.lines.data)
+            self._write("mask", np.ones(len(chunk.tokens), np.uint8) if chunk.loss_mask is None else chunk.loss_mask)
+        self._write("bin", chunk.tokens)
+        self._write("starts", (state.tokens + chunk.lengths.cumsum()).astype("<i8"))
+        self._write("lines", chunk.lines)
         state.key = self._keys[len(state.done) + 1]
         state.tokens += len(chunk.tokens)
         state.documents += len(chunk.lines)
@@ -157,7 +176,7 @@ class CorpusWriter(contextlib.ExitStack):
 
     def publish(
         self,
-        sources: list[dict[str, int | str]],
+        sources: list[dict[str, int | str | None]],
         special_ids: Mapping[str, object] | None,
         tokenizer: TokenizerEntry | None,
     ) -> None:
@@ -165,7 +184,7 @@ class CorpusWriter(contextlib.ExitStack):
         state = self.state
         self._save()
         self.close()
-        with replacing(self._path("idx"), locked=True) as file:
+        with naming(self._path("idx")), replacing(self._path("idx"), locked=True) as file:
             megatron.write_index(file, mapped(self._path("starts"), "<i8", state.documents + 1), self._dtype)
         if not state.masked:
             self._path("mask").unlink()
@@ -181,7 +200,8 @@ class CorpusWriter(contextlib.ExitStack):
             special_ids=special_ids,
             tokenizer=tokenizer,
         )
-        with replacing(self._folder / NAME, locked=True) as file:
+        PreparedFiles(self._folder, manifest).write_sums()
+        with naming(self._folder / NAME), replacing(self._folder / NAME, locked=True) as file:
             file.write(manifest.to_json().encode())
         clean_up(self._folder, manifest)
 
@@ -198,13 +218,25 @@ class CorpusWriter(contextlib.ExitStack):
         sizes = (self._dtype.itemsize * state.tokens, 8 * state.documents + 8, 8 * state.documents)
         return dict(zip(ARRAYS, (*sizes, state.tokens * state.masked), strict=True))
 
+    def _write(self, suffix: str, values: np.ndarray) -> None:
+        with naming(self._files[suffix].name):
+            self._files[suffix].write(values.data)
+        if (crcs := self.state.crcs) is not None:  # a new dict, since the source's start shares the old one
+            self.state.crcs = crcs | {suffix: zlib.crc32(values.data, crcs.get(suffix, 0))}
+
     def _is_on_disk(self, state: Checkpoint) -> bool:
-        paths = {self._folder / f"{state.prefix}.{suffix}": size for suffix, size in self._sizes(state).items() if size}
-        return all(path.exists() and path.stat().st_size >= size for path, size in paths.items())
+        for suffix, size in self._sizes(state).items():
+            path = self._folder / f"{state.prefix}.{suffix}"
+            if size and not (path.exists() and path.stat().st_size >= size):
+                return False
+            if size and state.crcs and zlib.crc32(mapped(path, np.uint8)[:size].data) != state.crcs.get(suffix):
+                return False
+        return True
 
     def _save(self) -> None:
-        for file in self._files.values():
-            sync(file)
-        with replacing(self._folder / UNFINISHED, locked=True) as file:
+        for suffix, file in self._files.items():
+            with naming(self._path(suffix)):
+                sync(file)
+        with naming(self._folder / UNFINISHED), replacing(self._folder / UNFINISHED, locked=True) as file:
             file.write(json.dumps([vars(self.state), vars(self._source_start)]).encode())
         self._saved_at = time.monotonic()

@@ -1,12 +1,14 @@
 """Rows as stretches of a corpus: finding documents by token offset, and copying the stretches out."""
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from glmjax.core.flat import boundaries
 from glmjax.host.corpus import Corpus
+from glmjax.host.corpus.checksums import check
 from glmjax.host.examples import Examples
 from glmjax.host.loader.split import Subset
 
@@ -48,6 +50,7 @@ class JoinedText:
     def __init__(self, corpus: Corpus, part: Subset, gap: int = 0) -> None:
         self.corpus, self.part, self.gap = corpus, part, gap
         self.tokens, self.starts = corpus.tokens, corpus.starts
+        check(self.starts, np.concatenate([part.first, part.stop]))
         stored = self._stored(part.first)
         self._before = boundaries(self._stored(part.stop) - stored)
         self._skipped = stored - self._before[:-1]
@@ -67,12 +70,19 @@ class JoinedText:
         for bit in reversed(range(int((last - first).max(initial=0)).bit_length())):
             probe = np.minimum(documents + (1 << bit), last)
             np.maximum(documents, probe * (self._stored(probe) <= places), out=documents)
+        check(self.starts, documents, 2)  # a search that damage misleads ends beside the damage
         return documents, documents - first + self.part.before[run], places - self._stored(documents)
+
+
+@functools.lru_cache(maxsize=256)
+def _item(size: int) -> np.dtype:
+    """Return the type of an item of `size` bytes, which takes longer to make than a gather of such items."""
+    return np.dtype((np.void, size))
 
 
 def windows(values: np.ndarray, width: int) -> np.ndarray:
     """View every `width` consecutive values as one item, so that indexing copies whole stretches."""
-    return np.ndarray(len(values) - width + 1, (np.void, width * values.itemsize), values, 0, values.strides)
+    return np.ndarray(len(values) - width + 1, _item(width * values.itemsize), values, 0, values.strides)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,11 +123,12 @@ class Excerpts:
         )
 
     def copy(self, values: np.ndarray) -> np.ndarray:
-        """Return the flattened rows, with the excerpts of `values` in place and 0 elsewhere.
+        """Return the flattened rows, with the excerpts of `values` in place and 0 elsewhere. Damage is an error.
 
         Two windows of the same power of two cover an excerpt exactly, one from each end. So there is
         one gather for each power of two, however many excerpts there are, and no index for each token.
         """
+        check(values, self.offset, self.size)
         rows = np.zeros(len(self.lengths) * self.width, values.dtype)
         bits = np.frexp(self.size)[1].astype(np.uint8)
         order = bits.argsort(kind="stable")

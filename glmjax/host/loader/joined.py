@@ -5,6 +5,7 @@ import numpy as np
 from glmjax.core.flat import boundaries, exclusive_sum
 from glmjax.core.rows import Rows, row_index
 from glmjax.host.corpus import Corpus
+from glmjax.host.corpus.checksums import check
 from glmjax.host.loader.excerpts import ExcerptReader, Excerpts, JoinedText
 from glmjax.host.loader.order import Order
 from glmjax.host.loader.split import Subset
@@ -28,6 +29,7 @@ class EvenCuts(ExcerptReader):
         bounds, row = boundaries(counts), np.arange(len(numbers)).repeat(counts)
         nth = np.arange(len(row)) - bounds[row]
         document = text.part[first[row] + nth]
+        check(text.starts, document, 2)
         offset = text.starts[document] + skip[row] * (nth == 0)
         rest = text.starts[document + 1] - offset + text.gap
         column = exclusive_sum(rest)
@@ -41,7 +43,10 @@ class EvenCuts(ExcerptReader):
 def closed_documents(corpus: Corpus, excerpts: Excerpts, end_id: int, stored: int = 0) -> Rows:
     """Copy excerpts into rows, with `end_id` after each document, or in place of its `stored` last token."""
     shape, loss_mask = (len(excerpts.lengths), excerpts.width), None
-    closes = (excerpts.at + excerpts.size)[excerpts.ends] - stored
+    ends = excerpts.ends
+    if stored and corpus.open_ended:  # its last token is text, and the rows stop there
+        ends = ends & (excerpts.document != len(corpus) - 1)
+    closes = (excerpts.at + excerpts.size)[ends] - stored
     tokens = excerpts.copy(corpus.tokens).astype(np.int32, copy=False)
     tokens[closes] = end_id
     if corpus.loss_mask is not None:

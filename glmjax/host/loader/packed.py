@@ -8,6 +8,7 @@ from glmjax.core.flat import boundaries, exclusive_sum, ranges
 from glmjax.core.packed import Packed
 from glmjax.core.rows import Rows
 from glmjax.host.corpus import Corpus
+from glmjax.host.corpus.checksums import checked
 from glmjax.host.examples import Examples
 from glmjax.host.loader.excerpts import ExcerptReader, Excerpts, Origin, example_origins
 from glmjax.host.loader.joined import closed_documents
@@ -69,7 +70,10 @@ class PackedDocuments(ExcerptReader):
     def __init__(self, corpus: Corpus, part: Subset, end_id: int, stream: Stream, length: int) -> None:
         self.corpus, self.end_id, self.stream, self.width = corpus, end_id, stream, length
         documents, stride = ranges(part.first, part.stop - part.first), self.width - 1
-        sizes = corpus.starts[documents + 1] - corpus.starts[documents] - corpus.closed_by(self.end_id)
+        starts = checked(corpus.starts)
+        sizes = starts[documents + 1] - starts[documents] - corpus.closed_by(self.end_id)
+        if corpus.open_ended:
+            sizes += documents == len(corpus) - 1
         counts = -(-sizes.clip(0) // stride)
         self._document, self._skip = documents.repeat(counts), ranges(np.zeros_like(counts), counts) * stride
         rest = sizes.repeat(counts) - self._skip
