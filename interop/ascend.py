@@ -7,7 +7,7 @@ import numpy as np
 
 from glmjax.core import checks
 from glmjax.host.loader import Loader
-from glmjax.host.runs import check_loader
+from glmjax.host.runs import check_loader, on_pass
 from glmjax.interop.backend import collate_step
 from glmjax.interop.convention import Trainer
 from glmjax.interop.export import to_numpy
@@ -24,11 +24,12 @@ class AscendSource:
     """Yields a tuple of NumPy arrays for each step of a loader, in the order of `column_names`.
 
     Use it as `GeneratorDataset(source, source.column_names)`. It cannot be indexed, so MindSpore cannot
-    shuffle it. The batches are this rank's: do not batch or shard them again. Every pass gives the same
-    batches, so give the loader the run's `epochs` and train for one pass.
+    shuffle it. The batches are this rank's: do not batch or shard them again. Each pass gives the next
+    epochs or steps: see the loader's `pass_number`. A pass that is left before its last batch starts again.
 
     Args:
-        start_step: The first step, such as `loader.resume(state)`.
+        start_step: The first step, such as `loader.resume(state)`. MindSpore needs passes of one length, so all are
+            as short as the first, and in training each goes on where the one before ended.
         options: Fields of `Trainer` to override.
 
     >>> import glmjax
@@ -45,18 +46,26 @@ class AscendSource:
             raise ValueError("MindSpore needs a data set's size, but this loader has no end; give it steps= or epochs=")
         self.loader, self.trainer = loader, find_trainer(trainer, options)
         self.steps = range(checks.integer("start_step", start_step, high=len(loader)), len(loader))
+        self._taken = 0
 
     @functools.cached_property
     def column_names(self) -> list[str]:
         """The names of the arrays. GLM's `mode`, a string, is left out."""
-        return list(self._arrays(0))
+        return list(self._arrays(self.loader, 0))
 
     def __len__(self) -> int:
         return len(self.steps)
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, ...]]:
-        return (tuple(self._arrays(step).values()) for step in self.steps)
+        loader, taken = self.loader, self._taken
+        for step in self.steps:
+            later, own_step = divmod(taken + step, len(loader))
+            loader = on_pass(loader, self.loader.pass_number + later)
+            arrays = self._arrays(loader, own_step)
+            if step == self.steps[-1] and not loader.evaluation:
+                self._taken = taken + len(self)
+            yield tuple(arrays.values())
 
-    def _arrays(self, step: int) -> dict[str, np.ndarray]:
-        columns = to_numpy(collate_step(self.loader, step), self.trainer)
+    def _arrays(self, loader: Loader, step: int) -> dict[str, np.ndarray]:
+        columns = to_numpy(collate_step(loader, step), self.trainer)
         return {name: column for name, column in columns.items() if not isinstance(column, str)}

@@ -1,8 +1,9 @@
 """A torch iterable over a `Loader`. Importing this module imports torch."""
 
 import collections
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ import jax
 
 from glmjax.core import checks
 from glmjax.host.loader import Loader
-from glmjax.host.runs import check_loader
+from glmjax.host.runs import check_loader, on_pass, resume_pass
 from glmjax.interop.backend import collate_step, leave_gpus_to_torch
 from glmjax.interop.collator import in_worker
 from glmjax.interop.convention import Columns, Trainer
@@ -27,7 +28,8 @@ else:
 class TorchBatches(IterableDataset):
     """Yields a trainer's dict for each step of a loader. The batches are this rank's: do not batch or shard them again.
 
-    A pass starts at step 0. After `load_state_dict` it starts at the saved step, until one such pass has finished.
+    Each pass gives the next epochs or steps: see the loader's `pass_number`. A pass that is left before its last batch,
+    as by a look at the first one, starts again.
 
     JAX must not take the GPUs' memory, and only a process-wide setting can stop it. So if JAX has a GPU plugin, is not
     running yet and was given no JAX_PLATFORMS, the first batch restricts this process's JAX to the CPU for good.
@@ -60,8 +62,10 @@ class TorchBatches(IterableDataset):
         self.prefetch = checks.integer("prefetch", prefetch, high=1024)
         self.pin_memory, self.device = checks.flag("pin_memory", pin_memory), device
         self._start = self._next = 0
+        self._spent = self._finished = False  # whether the pass's last batch is out, and whether its loop has ended too
 
     def __len__(self) -> int:
+        """Return how many batches the next pass has."""
         if self.loader.endless:
             raise TypeError("this loader has no end; give it steps= or epochs= to get a length")
         return len(self.loader) - self._start
@@ -70,35 +74,50 @@ class TorchBatches(IterableDataset):
         if in_worker():
             raise RuntimeError("TorchBatches prefetches by itself, and each worker would repeat it; use num_workers=0")
         leave_gpus_to_torch()
-        self._next = self._start
+        if self._spent:
+            self.loader = on_pass(self.loader, self.loader.pass_number + 1)
+        self._next, self._spent, self._finished = self._start, False, False
         steps = range(self._start, len(self.loader))
-        for step, batch in zip(steps, self._ahead(steps) if self.prefetch else map(self._build, steps), strict=True):
+        batches = built_ahead(functools.partial(self._build, self.loader), steps, self.prefetch)
+        for step, batch in zip(steps, batches, strict=True):
             self._next = step + 1
+            if step == steps[-1]:  # a consumer that counts the batches never asks for one more
+                self._start, self._spent = 0, True
             yield batch
-        self._start = 0
+        self._start, self._spent, self._finished = 0, True, True
 
     def state_dict(self) -> dict[str, Any]:
         """Return a small JSON value that points past the last batch yielded, whatever was prefetched."""
-        return self.loader.state(self._next)
+        return self.loader.state(self._next) | ({"pass_finished": True} if self._finished else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Make the next pass go on from `state`, which any rank of any rank count may have saved."""
-        self._start = self._next = self.loader.resume(state)
+        """Go on from `state`, which any rank of any rank count may have saved.
 
-    def _build(self, step: int) -> Columns:
-        batch = collate_step(self.loader, step, self.jax_device)
+        If it was saved inside the loop over a pass, the rest of that pass comes next. If after it, the next pass does.
+        """
+        self.loader, self._next = resume_pass(self.loader, state)
+        self._spent = self._finished = bool(state.get("pass_finished")) and self._next == len(self.loader)
+        self._start = 0 if self._finished else self._next
+
+    def _build(self, loader: Loader, step: int) -> Columns:
+        batch = collate_step(loader, step, self.jax_device)
         return to_torch(batch, self.trainer, device=self.device, pin_memory=self.pin_memory)
 
-    def _ahead(self, steps: range) -> Iterator[Columns]:
-        pool = ThreadPoolExecutor(1, thread_name_prefix="glmjax")
-        cuda = checks.extra("torch").cuda
-        if cuda.is_initialized():  # the current GPU is set thread by thread, and a new thread's is the first
-            pool.submit(cuda.set_device, cuda.current_device())
-        try:
-            futures = (pool.submit(self._build, step) for step in steps)
-            queue = collections.deque(itertools.islice(futures, self.prefetch))
-            while queue:
-                queue.extend(itertools.islice(futures, 1))
-                yield queue.popleft().result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+
+def built_ahead(build: Callable[[int], Columns], steps: range, count: int) -> Iterator[Columns]:
+    """Yield `build(step)` for each step, while a thread builds the next `count`."""
+    if not count:
+        yield from map(build, steps)
+        return
+    pool = ThreadPoolExecutor(1, thread_name_prefix="glmjax")
+    cuda = checks.extra("torch").cuda
+    if cuda.is_initialized():  # the current GPU is set thread by thread, and a new thread's is the first
+        pool.submit(cuda.set_device, cuda.current_device())
+    try:
+        futures = (pool.submit(build, step) for step in steps)
+        queue = collections.deque(itertools.islice(futures, count))
+        while queue:
+            queue.extend(itertools.islice(futures, 1))
+            yield queue.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,5 +1,7 @@
 """What the exports and the studies both ask of a `Loader`."""
 
+from collections.abc import Mapping
+
 from glmjax.host.loader import Loader
 
 
@@ -25,3 +27,16 @@ def global_loader(loader: Loader) -> Loader:
     if check_loader(loader).local_size == loader.batch_size:
         return loader
     return loader.replace(rank=0, world_size=1, accumulation=1)
+
+
+def on_pass(loader: Loader, number: int) -> Loader:
+    """Return the loader of another pass over the same run."""
+    return loader if number == loader.pass_number or loader.evaluation else loader.replace(pass_number=number)
+
+
+def resume_pass(loader: Loader, state: Mapping[str, object]) -> tuple[Loader, int]:
+    """Return the loader of the pass that saved `state`, and the step to go on from. Refuse as `Loader.resume` does."""
+    run = state.get("run") if isinstance(state, Mapping) else None
+    if isinstance(run, Mapping) and not loader.endless:
+        loader = on_pass(loader, run.get("pass.number", 0))
+    return loader, loader.resume(state)

@@ -26,8 +26,40 @@ def test_torch_batches_resume_past_what_was_yielded_not_prefetched(prefetch):
     assert len(resumed) == 4
     for step, columns in zip(range(6), seen + list(resumed), strict=True):
         assert_same(columns, exported(loader, step, "glm"))
-    assert resumed.state_dict() == loader.state(6)
-    assert_same(next(iter(resumed)), seen[0])
+    assert loader.resume(resumed.state_dict()) == 6
+    assert_same(next(iter(resumed)), exported(glm_loader(), 6, "glm"))
+
+
+def ids(batches):
+    return [batch["input_ids"].tolist() for batch in batches]
+
+
+def test_each_pass_is_the_next_epoch_however_it_is_counted_and_a_look_costs_none():
+    batches = TorchBatches(pairs_loader(V2, 5, epochs=1), "hf")
+    next(iter(batches))
+    passes = ids(batches) + ids(itertools.islice(batches, len(batches))) + ids(batches)
+    assert passes == ids(TorchBatches(pairs_loader(V2, 5, epochs=3), "hf")) and passes[:2] != passes[2:4]
+    evaluation = TorchBatches(pairs_loader(V2, 5, split="1,1,0", part="valid", order="shuffle"), "hf")
+    assert ids(evaluation) == ids(evaluation)
+
+
+def test_a_state_from_any_point_of_any_pass_goes_on_as_the_run_did():
+    batches, states, seen = TorchBatches(pairs_loader(V2, 5, epochs=1), "hf"), [], []
+    for epoch in range(3):
+        for batch in batches:
+            seen += ids([batch])
+            states.append((epoch, len(seen), batches.state_dict()))
+        states.append((epoch + 1, len(seen), batches.state_dict()))
+    for epoch, done, state in states:
+        resumed = TorchBatches(pairs_loader(V2, 5, epochs=1), "hf")
+        resumed.load_state_dict(json.loads(json.dumps(state)))
+        assert resumed.state_dict() == state
+        assert [batch for _ in range(epoch, 3) for batch in ids(resumed)] == seen[done:]
+    longer = TorchBatches(pairs_loader(V2, 5, epochs=3), "hf")
+    longer.load_state_dict(states[2][2])
+    assert ids(longer) == seen[2:]
+    with pytest.raises(ValueError, match=r"pass\.epochs was 1 and is 3"):
+        longer.load_state_dict(states[3][2])
 
 
 def test_torch_batches_pass_errors_on():
@@ -41,13 +73,16 @@ def test_torch_batches_pass_errors_on():
         TorchBatches([], "glm")
 
 
-def test_ascend_source_gives_the_same_tuples_each_pass_and_cannot_be_indexed():
-    loader = pairs_loader(V1, steps=3)
+def test_ascend_source_goes_on_with_each_pass_and_cannot_be_indexed():
+    loader, longer = pairs_loader(V1, steps=3), pairs_loader(V1)
     source = AscendSource(loader, "mindformers", start_step=1)
     assert len(source) == 2 and not hasattr(source, "__getitem__")
-    for step, row in zip([1, 2, 1, 2], [*source, *source], strict=True):
+    next(iter(source))
+    for step, row in zip(range(1, 7), [*source, *source, *source], strict=True):
         assert type(row) is tuple
-        assert_same(dict(zip(source.column_names, row, strict=True)), exported(loader, step, "mindformers"))
+        assert_same(dict(zip(source.column_names, row, strict=True)), exported(longer, step, "mindformers"))
+    evaluation = AscendSource(pairs_loader(V2.replace(phase="eval")), "mindformers", start_step=1)
+    assert [row[0].tolist() for row in evaluation] == [row[0].tolist() for row in evaluation]
     assert "mode" not in AscendSource(glm_loader(steps=1), "glm").column_names
     with pytest.raises(ValueError, match="bfloat16"):
         AscendSource(loader, "mindformers", mask_dtype="bfloat16")

@@ -57,6 +57,22 @@ def test_grain_prefetches_and_seeks(threads):
         assert_same(next(batches), loader[step])
 
 
+def test_grain_restores_a_state_on_any_rank_of_its_own_run_only():
+    def batches(loader):
+        sampler = grain.samplers.SequentialSampler(6, shard_options=grain.sharding.NoSharding())
+        return iter(grain.DataLoader(data_source=loader, sampler=sampler, read_options=grain.ReadOptions(1, 1)))
+
+    loader = glmjax.Loader(corpus(), GLM, 8)
+    first = batches(loader)
+    next(first)
+    half = glmjax.Loader(corpus(), GLM, 8, rank=1, world_size=2)
+    resumed = batches(half)
+    resumed.set_state(first.get_state())
+    assert_same(next(resumed), half[1])
+    with pytest.raises(ValueError, match="DataSource in checkpoint does not match"):
+        batches(loader.replace(source=glmjax.Corpus.from_lists([range(1, 30)] * 50))).set_state(first.get_state())
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_torch_workers_after_jax_has_run(method):

@@ -1,6 +1,9 @@
 """`Loader`: a random-access sequence of the rows and keys that `collate` takes."""
 
+import dataclasses
 import functools
+import hashlib
+import json
 import operator
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -13,7 +16,7 @@ from glmjax.core.config import BaseConfig
 from glmjax.core.recipe import recipe_of
 from glmjax.core.rows import BaseRows
 from glmjax.host.loader import ranks, state
-from glmjax.host.loader.batches import SourcePlan
+from glmjax.host.loader.batches import BatchReader, SourcePlan
 from glmjax.host.loader.excerpts import Origin
 from glmjax.host.loader.mixture import DataSource, Mixture, check_one_tokenizer, interleave, quotas
 from glmjax.host.loader.order import step_keys
@@ -49,6 +52,8 @@ class Loader:
         order: "shuffle" anew each epoch, "sequential", "random" with replacement, or Transformer-XL's "lanes".
         epochs, steps: Where the run ends. By default training has no end, while evaluation and
             "sequential" make one pass. Filler rows complete the last batch.
+        pass_number: Which pass over a run that ends, from 0. Each has the `epochs`, or else the `steps`, that
+            follow those of the pass before, and new blanks. Evaluation is the same on every pass.
         part: "train", "valid" or "test" of the split, or "all".
         split: Such as "949,50,1". By default the config's, if it has one.
         valid_data, test_data: A source that takes the place of that part of the split.
@@ -77,6 +82,7 @@ class Loader:
         order: str | None = None,
         epochs: int | None = None,
         steps: int | None = None,
+        pass_number: int = 0,
         part: str = "train",
         split: str | None = None,
         valid_data: DataSource | Mixture | None = None,
@@ -91,7 +97,7 @@ class Loader:
         self.blank_seed = self.seed if blank_seed is None else checks.integer("blank_seed", blank_seed, high=2**64 - 1)
         self.rank, self.world_size = ranks.resolve(rank, world_size)
         self.accumulation = checks.integer("accumulation", accumulation, 1)
-        self._given: dict[str, Any] = given | {"rank": self.rank, "world_size": self.world_size}
+        self.arguments: Mapping[str, Any] = given | {"rank": self.rank, "world_size": self.world_size}
         recipe = recipe_of(config)
         settings, own = recipe.loader_settings(), {"valid": valid_data, "test": test_data}
         data, fractions = choose_part(source, part, settings.split if split is None else split, own)
@@ -103,6 +109,8 @@ class Loader:
         most = MAX_ROWS // self.batch_size
         wanted = most if steps is None else checks.integer("steps", steps, 0, 2**63)
         self.steps = min(main.batches.steps or most, wanted)
+        self.evaluation = part in own or settings.evaluation
+        self.pass_number = self._go_to_pass(pass_number)
         self._ahead: dict[int, _StepPlan] = {}
         self._recent = (-1, 0)
 
@@ -125,6 +133,19 @@ class Loader:
         self._pipelines.append(Pipeline(data, fractions, recipe, self.batch_size, self.seed, "task", main.order))
         return ratio
 
+    def _go_to_pass(self, number: int) -> int:
+        """Move the orders on by the epochs of the earlier passes, and return the pass that is read."""
+        main = self._pipelines[0]
+        if not checks.integer("pass_number", number) or self.evaluation:
+            return 0
+        if self.endless:
+            raise ValueError(f"pass_number={number} needs a run that ends; give epochs= or steps=")
+        rows = (main.batches.steps or self.steps) * self.batch_size
+        number = checks.integer("pass_number", number, high=min(MAX_ROWS // max(rows, 1) - 1, checks.INT32_MAX))
+        later = functools.partial(dataclasses.replace, first_epoch=number * (main.epochs or 0))
+        main.batches = BatchReader([each._replace(order=later(each.order)) for each in main.batches.sources])
+        return number
+
     def __len__(self) -> int:
         return self.steps * self.accumulation
 
@@ -139,21 +160,30 @@ class Loader:
         return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
-        return f"<loader: batch_size={self.batch_size}, seed={self.seed}, rank {self.rank} of {self.world_size}>"
+        """Name the run as `resume` knows it, on any rank. Grain's DataLoader compares this when it restores a state."""
+        return f"<loader: batch_size={self.batch_size}, seed={self.seed}, run {self._digest}>"
 
     def __reduce__(self) -> tuple[object, ...]:
-        return functools.partial(type(self), **self._given), ()
+        return functools.partial(type(self), **self.arguments), ()
 
     @property
     def endless(self) -> bool:
         """Whether the run has no end. Its length is then only the limit of the arithmetic."""
         return self.steps == MAX_ROWS // self.batch_size
 
+    @property
+    def epoch_rows(self) -> int | None:
+        """How many rows an epoch has, or None for training with `tasks` or a weighted `Mixture`, which has none."""
+        main = self._pipelines[0]
+        if self._task_share or (main.mixture.weighted and not self.evaluation):
+            return None
+        return sum(source.order.size for source in main.batches.sources)
+
     def replace(self, **options: object) -> "Loader":
         """Return a loader with some arguments changed, as in `loader.replace(part="valid")`."""
         for name in options:
-            checks.choice("argument", name, self._given)
-        arguments: dict[str, Any] = self._given | options
+            checks.choice("argument", name, self.arguments)
+        arguments: dict[str, Any] = {**self.arguments, **options}
         if options.get("rank") == "env":
             arguments["world_size"] = options.get("world_size", 1)
         return type(self)(**arguments)
@@ -176,8 +206,7 @@ class Loader:
 
     def resume(self, saved: Mapping[str, object]) -> int:
         """Return the step to go on from. Refuse, saying what changed, if the batches would be different."""
-        free = [f"config.{name}" for name in recipe_of(self.config).loader_settings().model_options]
-        whole, row = state.load(self._run, saved, {"config": self.config.defaults()}, free)
+        whole, row = state.load(self._run, saved, {"config": self.config.defaults()}, self._model_options())
         micro, rest = divmod(row, self.local_size * self.world_size)
         if rest or micro >= self.accumulation:
             raise ValueError(
@@ -194,7 +223,21 @@ class Loader:
     def _run(self) -> dict[str, object]:
         main, *tasks = map(Pipeline.describe, self._pipelines)
         blank_seed = None if self.blank_seed == self.seed else self.blank_seed
-        return main | {"blank_seed": blank_seed, "tasks": tasks[0] if tasks else None}
+        run = main | {"blank_seed": blank_seed, "tasks": tasks[0] if tasks else None}
+        if self.pass_number:
+            run["pass"] = {"number": self.pass_number, "epochs": self._pipelines[0].epochs, "steps": self.steps}
+        return run
+
+    def _model_options(self) -> list[str]:
+        return [f"config.{name}" for name in recipe_of(self.config).loader_settings().model_options]
+
+    @functools.cached_property
+    def _digest(self) -> str:
+        """Hash the run. Defaults stay out, so that a release with a new option gives the same hash."""
+        usual, free = dict(state.flatten({"config": self.config.defaults()})), self._model_options()
+        run = state.flatten(self._run | {"accumulation": self.accumulation})
+        stated = {name: value for name, value in run if value != usual.get(name) and name not in free}
+        return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()[:16]
 
     def _step(self, step: int) -> _StepPlan:
         """Return a step's plan. Once steps come at an even stride, plan the next ones in the same calls.
@@ -219,7 +262,10 @@ class Loader:
     def _plan(self, wanted: range) -> dict[int, _StepPlan]:
         steps, micro = np.divmod(np.array(wanted), self.accumulation)
         first_rows = (micro * self.world_size + self.rank) * self.local_size
-        keys = step_keys(self.blank_seed, steps)
+        steps_of_all_passes = steps + self.pass_number * self.steps
+        keys = step_keys(self.blank_seed, steps_of_all_passes)
+        if self._pipelines[0].epochs is None:  # otherwise the orders start at a later epoch
+            steps = steps_of_all_passes
         chosen, steps = interleave(steps, quotas([1 - self._task_share, self._task_share]) if self._task_share else [1])
         planned = {}
         for number, pipeline in enumerate(self._pipelines):

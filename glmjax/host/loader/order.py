@@ -61,6 +61,7 @@ class Order:
         epochs: After so many epochs come fillers, numbered -1. None never ends.
         shards: The items form so many consecutive shards, each of which is read on its own.
         lanes: How many rows of a batch come from one shard.
+        first_epoch: The epoch that position 0 opens.
     """
 
     kind: str
@@ -69,6 +70,7 @@ class Order:
     epochs: int | None = None
     shards: int = 1
     lanes: int = 1
+    first_epoch: int = 0
 
     @functools.cached_property
     def longest_shard(self) -> int:
@@ -94,9 +96,10 @@ class Order:
             return np.where(items < size, items, -1)
         epoch, items = np.divmod(positions, size)
         if self.kind == "random":
-            items = (draw(self.stream, positions * self.shards + shard) % np.uint64(size)).astype(np.int64)
+            counters = (positions + self.first_epoch * size) * self.shards + shard
+            items = (draw(self.stream, counters) % np.uint64(size)).astype(np.int64)
         elif self.kind == "shuffle":
-            items = permute(items, size, draw(self.stream, epoch * self.shards + shard))
+            items = permute(items, size, draw(self.stream, (self.first_epoch + epoch) * self.shards + shard))
         return items if self.epochs is None else np.where(epoch < self.epochs, items, -1)
 
 
@@ -105,7 +108,7 @@ class EpochOrder(Order):
 
     def numbers(self, positions: np.ndarray, shard: np.ndarray) -> np.ndarray:
         numbers = super().numbers(positions, shard)
-        return np.where(numbers < 0, -1, numbers + positions // self.size * self.size)
+        return np.where(numbers < 0, -1, numbers + (self.first_epoch + positions // self.size) * self.size)
 
 
 class SampledOrder(Order):
@@ -113,4 +116,6 @@ class SampledOrder(Order):
 
     def numbers(self, positions: np.ndarray, shard: np.ndarray) -> np.ndarray:
         numbers = positions * self.shards + shard
-        return numbers if self.epochs is None else np.where(numbers < self.epochs * self.size, numbers, -1)
+        if self.epochs is None:
+            return numbers
+        return np.where(numbers < self.epochs * self.size, numbers + self.first_epoch * self.size, -1)
