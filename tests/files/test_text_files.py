@@ -7,6 +7,8 @@ import io
 import json
 import os
 import pickle
+import random
+import tarfile
 import tracemalloc
 from unittest import mock
 
@@ -22,6 +24,7 @@ CLEAN = [{"prompt": "你好, 世界", "answer": "007"}, {"prompt": "<eop>", "ans
 LINES = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in CLEAN)
 TABLE = 'prompt,answer\n"你好, 世界",007\n<eop>,2020-01-01\n'
 TABS = "prompt\tanswer\n你好, 世界\t007\n<eop>\t2020-01-01\n"
+cells = st.text(st.sampled_from('ab ",;\t\n|中\u2028\x85')).map("x{}y".format) | st.just('"q"')
 quick = settings(max_examples=80, derandomize=True, deadline=None, database=None)
 
 
@@ -61,6 +64,9 @@ LAYOUTS = {
     "spaces.csv": 'Prompt, Answer\n"你好, 世界", "007"\n<eop>, 2020-01-01\n',
     "padded.csv": TABLE.replace("\n", ",,\n"),
     "joined.csv": TABLE.replace("<eop>", "\ufeffprompt,answer\n<eop>"),
+    "reordered.csv": TABLE.replace("<eop>,2020-01-01", "Answer,Prompt\n2020-01-01,<eop>"),
+    "comments.csv": "# by me, today\n" * 8 + TABLE,
+    "titled.json": json.dumps({"content": "News", "summary": "", "result": {"data": CLEAN}}),
     "plain.tsv": TABS,
     "tabs.txt": TABS,
 }
@@ -92,7 +98,7 @@ def test_a_line_in_another_encoding_is_named(write):
 @pytest.mark.parametrize("name", ["lines.jsonl", "pretty.json", "plain.csv", "tabs.txt"])
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "gb18030"])
 def test_an_unnamed_encoding_is_never_misread(write, name, encoding):
-    with pytest.raises(BadRecord, match="not utf-8 text"):
+    with pytest.raises(ValueError, match=r"not utf-8 text.*--encoding"):
         values(write(name, LAYOUTS[name].encode(encoding)), FIELDS)
 
 
@@ -161,8 +167,104 @@ def test_a_cell_that_spells_the_field_is_not_the_header(write):
         values(write("body.csv", "id,body\n0,a\n1,text\n2,b\n"), ["text"])
 
 
+@pytest.mark.parametrize("above", ["q,a\n" + "x,y\n" * 9, "q,a\n", "q,a\nx,y\n\n", "Title\nq,a\nx,y\n\n", "x\n" * 9])
+def test_rows_above_a_header_are_no_title(write, above):
+    with pytest.raises(BadRecord, match=r"no column 'prompt'.*remove the lines above it"):
+        values(write("late.csv", above + "prompt,answer\nx,y\n"), FIELDS, skip_bad=True)
+
+
+def test_a_single_column_has_a_title_only_above_a_blank_line(write):
+    assert values(write("one.csv", "My data\n\ntext\na\n"), ["text"]) == [{"text": "a"}]
+    with pytest.raises(BadRecord, match="line 1: no column 'text'"):
+        values(write("one.csv", "body\na\ntext\nb\n"), ["text"])
+    assert values(write("index.csv", ",text\n0,a\n")) == [{"": "0", "text": "a"}]
+
+
+@pytest.mark.parametrize("header", ["text,score", "body,id", "text,url,id", "id;text", "text,a,b"])
+def test_a_joined_table_of_other_columns_is_refused(write, header):
+    with pytest.raises(BadRecord, match=r"line 3: .* header of another table"):
+        values(write("two.csv", f"id,text\n1,a\n{header}\nb,2\n"), ["text"], skip_bad=True)
+
+
+def test_a_name_among_the_data_is_data(write):
+    path = write("kinds.csv", "type,text\nimage,a\ntext,hello\ntext,text\n")
+    assert values(path, ["text"]) == [{"text": "a"}, {"text": "hello"}, {"text": "text"}]
+
+
+def test_a_text_file_with_a_header_is_a_table(write):
+    assert values(write("t.txt", "id,body\n1,a\n"), ["text"], columns={"text": "body"}) == [{"text": "a"}]
+    assert values(write("t.txt", "doc id\ttext\n1\ta\n"), ["text"]) == [{"text": "a"}]
+    assert values(write("t.txt", "text, and more\n"), ["text"]) == [{"text": "text, and more"}]
+    for name in ("t.txt", "t.jsonl"):
+        with pytest.raises(BadRecord, match="body"):
+            values(write(name, '"Only a line."\n'), ["text"], columns={"text": "body"})
+
+
+def test_an_object_that_may_be_a_record_or_a_wrapper_is_refused(write):
+    post = {"text": "a", "comments": [{"text": "b"}]}
+    for content in (json.dumps([post]), f"{json.dumps(post)}\n" * 2):
+        assert values(write("posts.json", content), ["text"])[0] == {"text": "a"}
+    wrapper = json.dumps({"text": "News", "data": [{"text": "b"}]})
+    for content in (json.dumps(post), '{"text": "News", "data": ["b"]}', f"{wrapper}\n{wrapper}"):
+        with pytest.raises(BadRecord, match="one record, or a wrapper"):
+            values(write("posts.json", content), ["text"], skip_bad=True)
+
+
+@quick
+@given(
+    st.lists(
+        st.tuples(st.text('a "<>中', min_size=1), st.lists(cells, min_size=1, max_size=2).map("\n\n".join)), max_size=3
+    )
+)
+def test_wikiextractor_s_articles_are_records_in_both_forms(write, articles):
+    blocks = "".join(f'<doc id="1" url="?curid=1" title="{title}">\n{text}\n\n</doc>\n' for title, text in articles)
+    lines = "".join(json.dumps({"id": "1", "title": title, "text": text}) + "\n" for title, text in articles)
+    for content in (blocks, lines):
+        assert [tuple(each.values()) for each in values(write("wiki_00", content), ["title", "text"])] == articles
+
+
+def test_a_cut_article_is_a_bad_record(write):
+    bad, content = BadRecords(), '<doc id="1">\ncut\n<doc id="2">\nwhole\n</doc>\nstray\n<doc id="3">\ncut'
+    assert values(write("wiki_01", content), skip_bad=bad) == [{"id": "2", "text": "whole"}]
+    assert [error.line for error in bad.errors] == [1, 6, 7]
+
+
+def test_a_binary_file_is_never_text_but_one_bad_byte_costs_one_line(write):
+    noise, text = random.Random(0).randbytes(3000), b"A line of text.\n" * 50
+    archive = tarfile.TarInfo("a.txt").tobuf() + text
+    small_ids, wide = bytes(range(1, 120)) * 9, "一行字\n又一行\n".encode("utf-16")
+    for content in (
+        noise,
+        noise[:99],
+        pickle.dumps(["a\nb\nc"] * 9),
+        archive,
+        small_ids,
+        wide,
+        text * 400 + noise * 99,
+    ):
+        for name in ("blob", "blob.jsonl", "blob.csv"):
+            with pytest.raises(ValueError, match=r"blob.* is not utf-8 text, but binary"):
+                values(write(name, content), skip_bad=BadRecords())
+    for damage in (b"\xff", b"\0", b"\0" * 4096):
+        assert values(write("a.txt", b"a" + damage + b"\nb\n"), skip_bad=(bad := BadRecords())) == ["b"]
+        assert bad.count == 1
+
+
+def test_a_repeated_cause_is_kept_once_with_its_count(write):
+    bad = BadRecords(keep=2)
+    content = "".join(f'{{"a{n}": 1}}\n{{"text": "it\'s {n}\n' for n in range(500)) + '{"text": null}'
+    assert values(write("many.jsonl", content), ["text"], skip_bad=bad) == []
+    assert [(each.count, [error.line for error in each.first]) for each in bad.causes()] == [
+        (500, [1, 3, 5]),
+        (500, [2, 4, 6]),
+    ]
+    assert str(bad.causes()[0]).endswith("(500 records: also line 3, line 5, ...)")
+    assert bad.count == 1001
+
+
 def test_quotes_in_an_unquoted_tsv_stay_text(write):
     rows = [['"Yes"', '"opens here'], ["plain", 'closes here"'], ['"a" and "b"', '"']]
+    rows.append(['"The gate is open."', 'It is open now."'])
     path = write("glue.tsv", "prompt\tanswer\n" + "".join("\t".join(row) + "\n" for row in rows))
     for quoted in (None, False):
         assert [list(each.values()) for each in values(path, FIELDS, quoted=quoted)] == rows
@@ -175,9 +277,6 @@ def test_a_stray_quote_costs_only_its_own_row(write):
     assert [error.line for error in bad.errors] == [4, 6, 7]
     with pytest.raises(BadRecord, match="too many quotes"):
         values(write("quotes.csv", "prompt,answer\n" + 'x","y\n' * 2000), FIELDS, skip_bad=bad)
-
-
-cells = st.text(st.sampled_from('ab ",;\t\n|中\u2028\x85')).map("x{}y".format) | st.just('"q"')
 
 
 @quick

@@ -12,11 +12,24 @@ FieldNames = Sequence[str] | Mapping[str, str | Sequence[str]]
 
 def fold(name: str) -> str:
     """Normalize a column's name, so that letter case and outer spaces do not matter."""
-    return name.strip().casefold()
+    return str(name).strip().casefold()
+
+
+class FieldRules(dict[str, Sequence[str]]):
+    """Field names for a reader whose choice of columns depends on which others there are."""
+
+    def settle(self, found: dict[str, str], keys: list[str]) -> dict[str, str]:
+        """Return the columns to read, by field, given those `found` by name among `keys`."""
+        return found
 
 
 class Fields:
-    """The wanted fields, after the user's `columns` have replaced the usual names."""
+    """The wanted fields, after the user's `columns` have replaced the usual names.
+
+    Attributes:
+        named: The user's column for some fields. An optional field that is given the name "" is not read.
+        renamed: Those of the user's columns that are not their field's own name, and that bare text therefore lacks.
+    """
 
     def __init__(self, wanted: FieldNames | None, optional: Collection[str], columns: Mapping[str, str] | None) -> None:
         if not isinstance(columns, Mapping | None) or not all(isinstance(v, str) for v in (columns or {}).values()):
@@ -27,13 +40,16 @@ class Fields:
         usual = {**usual, **{field: field for field in optional if field not in usual}}
         for field in columns:
             checks.choice("field", field, usual)
+        self._rules = wanted if isinstance(wanted, FieldRules) else FieldRules()
+        self.named = {field: name for field, name in columns.items() if name or field not in optional}
+        self.renamed = [name for field, name in self.named.items() if fold(name) != fold(field)]
         # A column that the user gave to one field is no longer another field's default.
-        taken = set(map(fold, columns.values()))
+        taken = set(map(fold, self.named.values()))
         self.names: dict[str, list[str]] = {}
         for field, names in usual.items():
             free = [name for name in ([names] if isinstance(names, str) else names) if fold(name) not in taken]
-            self.names[field] = [columns[field]] if field in columns else free
-        self.required = [field for field in usual if field not in optional or field in columns]
+            self.names[field] = [self.named[field]] if field in self.named else [] if field in columns else free
+        self.required = [field for field in usual if field not in optional or field in self.named]
         self._keys: tuple[str, ...] | None = None
         self._found: dict[str, str] = {}
 
@@ -54,7 +70,7 @@ class Fields:
                     f"no column {' or '.join(map(repr, names)) or 'for ' + field}; there are: {shown}. "
                     f"Name the right one with --column {field}=NAME, or columns= in Python"
                 )
-        return found
+        return self._rules.settle(found, keys)
 
     def columns_to_read(self, keys: Sequence[str], header: Record) -> list[str]:
         """Return the columns to read from a file whose columns are `keys`. An error points at `header`."""
@@ -71,9 +87,10 @@ class Fields:
     def pick(self, value: object) -> dict[str, object]:
         """Return the wanted fields of a record; optional ones that it lacks are left out."""
         if type(value) is not dict:
-            if type(value) is str and len(self.required) == 1:
+            if type(value) is str and len(self.required) == 1 and not self.renamed:
                 return {self.required[0]: value}
-            raise ValueError(f"expected an object with {', '.join(self.required)}, got {reprlib.repr(value)}")
+            wanted = ", ".join(self.named.get(field, field) for field in self.required)
+            raise ValueError(f"expected an object with {wanted}, got {reprlib.repr(value)}")
         if (keys := tuple(value)) != self._keys:
             self._found, self._keys = self.find(keys), keys
         picked = {}

@@ -1,7 +1,9 @@
 """A record with its place in a file, and the reporting of bad records."""
 
 import contextlib
+import dataclasses
 import math
+import re
 import reprlib
 import warnings
 from collections.abc import Iterator
@@ -71,12 +73,34 @@ RecordTuple = tuple[str, int, object, str]
 """A `Record`'s parts, as each format's reader yields them: a plain tuple costs a tenth as much to make."""
 
 
+_VALUE = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1).)*+\1|\b\d[\d,]*|(?<=, got ).*""")
+_PLACES = 3
+
+
+@dataclasses.dataclass
+class RepeatedError:
+    """Bad records whose causes differ only in a number or a quoted value: how many, and the first three.
+
+    >>> print(RepeatedError(7, [BadRecord("a.csv", line, "answer is blank") for line in (2, 5, 6)]))
+    a.csv, line 2: answer is blank (7 records: also line 5, line 6, ...)
+    """
+
+    count: int
+    first: list[BadRecord]
+
+    def __str__(self) -> str:
+        error, *others = self.first
+        places = [f"{each.path} " * (each.path != error.path) + f"{each.unit} {each.line}" for each in others]
+        more = ", ..." * (self.count > len(self.first))
+        return f"{error} ({self.count:,} records: also {', '.join(places)}{more})" if others else str(error)
+
+
 class BadRecords:
     """Counts the records that are skipped. Pass one as `skip_bad=`, and read it afterwards.
 
     Args:
         skip: If False, the first bad record is raised.
-        keep: How many errors to keep in `errors`; None keeps all. `count` counts all in any case.
+        keep: How many errors to keep in `errors`, and how many `causes`; None keeps all. `count` counts all.
 
     >>> bad = BadRecords()
     >>> with bad.at(record := Record("train.jsonl", 97, {"answer": " "})):
@@ -90,15 +114,32 @@ class BadRecords:
         self.keep = math.inf if keep is None else checks.integer("keep", keep, 1)
         self.count = 0
         self.errors: list[BadRecord] = []
+        self._causes: dict[str, RepeatedError] = {}
 
     def add(self, error: BadRecord) -> None:
         """Count a bad record, or raise it if skipping was not asked for."""
         if not self.skip:
             raise error from None
         self.count += 1
+        error = BadRecord(*error.args)  # a raised one holds the whole record through its traceback
         if len(self.errors) < self.keep:
-            # A fresh error, since a raised one holds the whole record through its traceback.
-            self.errors.append(BadRecord(*error.args))
+            self.errors.append(error)
+        if (cause := _VALUE.sub("", error.cause)) in self._causes or len(self._causes) < self.keep:
+            repeated = self._causes.setdefault(cause, RepeatedError(0, []))
+            repeated.count += 1
+            if len(repeated.first) < _PLACES:
+                repeated.first.append(error)
+
+    def causes(self) -> list[RepeatedError]:
+        """Return each distinct cause once, in the order found. Past `keep` causes, new ones add only to `count`.
+
+        >>> bad = BadRecords()
+        >>> for line, label in enumerate(["yes", "no"], 1):
+        ...     bad.add(BadRecord("a.csv", line, f"label must be 0 or 1, got {label!r}"))
+        >>> print(*bad.causes())
+        a.csv, line 1: label must be 0 or 1, got 'yes' (2 records: also line 2)
+        """
+        return list(self._causes.values())
 
     @contextlib.contextmanager
     def at(self, record: Record) -> Iterator[None]:

@@ -2,23 +2,50 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 
 from glmjax.host.files.paths import ByteStream
 from glmjax.host.files.records import BadRecord
 
-MAX_RECORD = 2**28
+MAX_RECORD = 2**27
 """Characters in one record or line."""
 BLOCK = 2**18
+LINE_COST = 64
+"""About the bytes that Python needs to hold a line, so that a record of many short lines is limited too."""
 
 # No decoder yields a lone surrogate, so this one can stand for undecodable bytes until their line is known.
 # No built-in handler will do: "surrogateescape" raises on damaged UTF-16, and "replace" writes a valid character.
 _UNDECODABLE = "\udc80"
 codecs.register_error("glmjax-mark", lambda error: (_UNDECODABLE, error.end))
 
+# Tabs, line ends, page breaks, a terminal's colours and DOS's end-of-file mark do occur in text.
+_CONTROLS = re.compile("[\0-\x08\x0e-\x19\x1c-\x1f]+")
+_SAMPLE = 2**12
+_ADVICE = (
+    "Save the file as UTF-8, or name its encoding (such as gb18030, utf-16 or cp1252) with --encoding, "
+    "or encoding= in Python"
+)
+
+
+def _is_dense(block: str) -> bool:
+    """Say whether control characters lie all over a block: a tenth of random bytes are, and few of damaged text."""
+    return _CONTROLS.subn("", block)[1] > max(3, len(block) // 50)
+
+
+def _begins_as_binary(head: str) -> bool:
+    """Recognize the binary files that are mostly text or zeros, such as archives and pickles, by their start."""
+    start = head[:_SAMPLE]
+    line = start.partition("\n")[0]
+    if "\0" in line or _UNDECODABLE in line:
+        marked = line.startswith(_UNDECODABLE) and "\0" in start  # as by UTF-16's byte order mark
+        if marked or len(_CONTROLS.findall(line)) > 1 or not start.strip("\0"):
+            return True
+    return start.startswith("%PDF-") or (len(set("".join(_CONTROLS.findall(start)))) > 4 and _is_dense(start))
+
 
 class TextFile:
-    """A text file with every kind of line end turned into a line feed.
+    """A text file with every kind of line end turned into a line feed. A binary file is refused, and cannot be skipped.
 
     Attributes:
         head: The first block, from which the format is detected.
@@ -33,6 +60,8 @@ class TextFile:
         except LookupError:
             raise ValueError(f"unknown encoding {encoding!r}; usual ones are utf-8, gb18030 and utf-16") from None
         self.head = self.read(BLOCK)
+        if _begins_as_binary(self.head):
+            raise self._binary()
 
     def close(self) -> None:
         """Close the file."""
@@ -41,8 +70,14 @@ class TextFile:
     def read(self, size: int) -> str:
         """Return the next characters after `head`, or nothing at the end."""
         block = self._stream.read(size)
-        self.has_bad_text |= _UNDECODABLE in block or "\0" in block
+        if _UNDECODABLE in block or "\0" in block:
+            self.has_bad_text = True
+            if _is_dense(block):
+                raise self._binary()
         return block
+
+    def _binary(self) -> ValueError:
+        return ValueError(f"{self.path} is not {self.encoding} text, but binary data or another encoding. {_ADVICE}")
 
     def lines(self) -> Iterator[str]:
         """Yield every line, those of `head` too, without its end."""
@@ -67,10 +102,7 @@ class TextFile:
         """Say why a part of this file is not text, if it is not."""
         if self.has_bad_text and (_UNDECODABLE in text or "\0" in text):
             hint = "" if _UNDECODABLE in text else ": it holds a NUL character"
-            return (
-                f"this is not {self.encoding} text{hint}. Save the file as UTF-8, or name its encoding "
-                "(such as gb18030, utf-16 or cp1252) with --encoding, or encoding= in Python"
-            )
+            return f"this is not {self.encoding} text{hint}. {_ADVICE}"
         return None
 
     def too_long(self, line: int) -> BadRecord:

@@ -1,11 +1,13 @@
-"""Decides whether a text file holds JSON, a table or plain lines, and yields its records."""
+"""Decides whether a text file holds JSON, articles, a table or plain lines, and yields its records."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Sequence
 
+from glmjax.host.files.articles import looks_like_articles, read_articles
 from glmjax.host.files.fields import Fields
+from glmjax.host.files.headers import begins_with_header
 from glmjax.host.files.json_files import looks_like_json, read_json
+from glmjax.host.files.json_wrappers import unwrapped
 from glmjax.host.files.records import BadRecord, BadRecords, RecordTuple
 from glmjax.host.files.tables import read_table
 from glmjax.host.files.text import TextFile
@@ -30,24 +32,14 @@ def _read_plain(text: TextFile, bad: BadRecords) -> Iterator[RecordTuple]:
             yield text.path, number, line, "line"
 
 
-def _unwrapped(records: Iterator[RecordTuple], fields: Fields) -> Iterator[RecordTuple]:
-    """Where a file is one object such as {"data": [...]}, return the records inside it."""
-    head = list(itertools.islice(records, 1))
-    if head and isinstance(value := head[0][2], dict) and not fields.fit(value):
-        lists = [items for items in value.values() if items and isinstance(items, list)]
-        lists = [items for items in lists if isinstance(items[0], dict) and fields.fit(items[0])]
-        if len(lists) == 1:
-            head += itertools.islice(records, 1)
-            if len(head) == 1:
-                return ((head[0][0], number, item, "record") for number, item in enumerate(lists[0], 1))
-    return itertools.chain(head, records)
-
-
 def read_text(text: TextFile, kind: str | None, bad: BadRecords, options: TextOptions) -> Iterator[RecordTuple]:
     """Yield the records of a text file. `kind` is the format that the options or the file's name give."""
     fields, detect = options.fields, options.format is None
     if kind in ("json", "jsonl") or (detect and looks_like_json(text.head)):
-        return _unwrapped(read_json(text, bad, kind == "jsonl"), fields)
-    if kind in ("csv", "tsv") or (detect and (options.names or len(fields.required) > 1)):
+        return unwrapped(read_json(text, bad, kind == "jsonl"), fields, text.head)
+    if detect and looks_like_articles(text.head):
+        return read_articles(text, bad)
+    needs_columns = options.names or len(fields.required) > 1 or fields.renamed
+    if kind in ("csv", "tsv") or (detect and (needs_columns or begins_with_header(text.head, fields))):
         return read_table(text, bad, "," if kind == "csv" else "\t", fields, options.names, options.quoted)
     return _read_plain(text, bad)
