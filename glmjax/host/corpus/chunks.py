@@ -1,11 +1,13 @@
 """The work of `prepare` that runs in parallel: filtering and tokenizing a chunk of documents."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from glmjax.host.corpus import long_texts
 from glmjax.host.corpus.filters import Filter
 from glmjax.host.tokenizers import Tokenizer
 
@@ -42,12 +44,31 @@ class ChunkEncoder:
         kept = [document for document in documents if self._keeps(document)] if self.keep else documents
         lines, texts, prompts, masks = zip(*kept, strict=True) if kept else ((), (), (), ())
         if self.tokenizer and set(map(type, texts)) == {str} and all(texts) and not any(prompts):
-            (tokens, lengths), loss_mask = self.tokenizer.encode_joined(list(texts)), None
+            (tokens, lengths), loss_mask = self._tokenize(list(texts)), None
         else:
             tokens, lengths, loss_mask = self._encode_with_masks(prompts, texts, masks)
         full = lengths > 0
         counts = len(documents) - len(kept), len(kept) - int(full.sum())
-        return Chunk(tokens.astype(self.dtype), loss_mask, lengths[full], np.array(lines, "<i8")[full], *counts)
+        tokens = tokens.astype(self.dtype, copy=False)
+        return Chunk(tokens, loss_mask, lengths[full], np.array(lines, "<i8")[full], *counts)
+
+    def _tokenize(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Do as the tokenizer's `encode_joined` does, in little memory however long a text is."""
+        assert self.tokenizer
+        if max(map(len, texts)) <= long_texts.WINDOW:
+            return self.tokenizer.encode_joined(texts)
+        parts: list[np.ndarray] = []
+        lengths = []
+        for long, group in itertools.groupby(texts, lambda text: len(text) > long_texts.WINDOW):
+            if long:
+                encoded = [long_texts.encode_long(self.tokenizer, text, self.dtype) for text in group]
+                parts += itertools.chain(*encoded)
+                lengths.append(np.array([sum(map(len, each)) for each in encoded], np.int64))
+            else:
+                tokens, sizes = self.tokenizer.encode_joined(list(group))
+                parts.append(tokens.astype(self.dtype))
+                lengths.append(sizes)
+        return np.concatenate(parts), np.concatenate(lengths)
 
     def _encode_with_masks(
         self, prompts: Sequence[str], texts: Sequence[str | np.ndarray], masks: Sequence[np.ndarray | None]
@@ -74,8 +95,7 @@ class ChunkEncoder:
         is_text = np.array([isinstance(part, str) for part in parts], bool) & (sizes > 0)
         tokens = np.empty(0, np.int32)
         if is_text.any():
-            assert self.tokenizer
-            tokens, sizes[is_text] = self.tokenizer.encode_joined([p for p in parts if isinstance(p, str) and p])
+            tokens, sizes[is_text] = self._tokenize([p for p in parts if isinstance(p, str) and p])
         if ready := [part for part in parts if not isinstance(part, str)]:
             from_text, encoded = np.repeat(is_text, sizes), tokens
             tokens = np.empty(len(from_text), np.int32)

@@ -1,20 +1,20 @@
 """Turns the records of a source into documents: text with its prompt, or ids with their loss mask."""
 
 import dataclasses
+import itertools
 import reprlib
 from collections.abc import Generator, Iterable, Iterator, Mapping
 
-import numpy as np
-
-from glmjax.core import checks
+from glmjax.host.corpus import long_texts
 from glmjax.host.corpus.chunks import RawDocument
+from glmjax.host.corpus.columns import OPTIONAL, SCORING, TEXT_COLUMNS, UNUSED, DocumentFields
 from glmjax.host.corpus.manifest import TokenizerEntry
 from glmjax.host.corpus.reading import check_ids
+from glmjax.host.corpus.tokenized import ids_and_mask, is_list, is_number, masks_in, spelled
 from glmjax.host.files import BadRecord, BadRecords, Paths, Record, read_records
+from glmjax.host.files.fields import fold
 from glmjax.host.tokenizers import Tokenizer
 
-_FIELDS = {"text": ("text", "content", "input_ids", "tokens"), "prompt": "prompt", "loss_mask": "loss_mask"}
-_OPTIONAL = ("prompt", "loss_mask")
 _new = tuple.__new__
 
 
@@ -36,59 +36,97 @@ class InputOptions:
 
 def read_document_records(source: Paths, options: InputOptions, bad: BadRecords) -> Generator[Record, None, None]:
     """Yield a source's records, with the fields that a document may have."""
-    return read_records(
-        source, _FIELDS, optional=_OPTIONAL, columns=options.columns, encoding=options.encoding, skip_bad=bad
-    )
+    fields, columns = DocumentFields(options.columns), options.columns
+    return read_records(source, fields, optional=OPTIONAL, columns=columns, encoding=options.encoding, skip_bad=bad)
 
 
 def as_documents(
     records: Iterable[Record], options: InputOptions, bad: BadRecords, check: bool
 ) -> Iterator[RawDocument]:
     """Yield each record's document. With `check`, it is checked against the tokenizer."""
-    for record in records:
+    records = iter(records)
+    if (first := next(records, None)) is None:
+        return
+    spells_ids = _spells_ids(first, options)
+    longest = 0 if options.tokenizer is None or spells_ids else long_texts.WINDOW
+    for record in itertools.chain([first], records):
         _, line, value, _ = record
-        text = value["text"]
+        text = value.get("text")
         # A short record costs as much here as in the tokenizer, so plain text skips the general checks.
-        if type(text) is str and len(value) == 1 and options.tokenizer is not None and not text.isspace():
-            yield _new(RawDocument, (line, text, "", None))
-            continue
+        if type(text) is str and len(text) < longest and not text.isspace():
+            if len(value) == 1:
+                yield _new(RawDocument, (line, text, "", None))
+                continue
+            if len(value) == 2 and type(prompt := value.get("prompt")) is str and len(prompt) < longest:
+                yield _new(RawDocument, (line, text, prompt, None))
+                continue
+        masks = masks_in(value) if len(value) > 1 else {}
+        if "input_ids" in value and not masks.keys().isdisjoint(SCORING):
+            value.pop("text", None)  # the ids hold the whole example, and the masks refer to them
+        elif len(value) > 1:
+            _refuse_halves(record)
         try:
-            document = _checked(options, _document(record)) if check else _document(record)
+            document = _document(record, masks, options, spells_ids)
+            document = _checked(options, document) if check else document
         except ValueError as error:
             bad.add(error if isinstance(error, BadRecord) else record.error(str(error)))
         else:
             yield document
 
 
-def _integers(field: str, value: object, high: int) -> np.ndarray:
-    if isinstance(value, np.ndarray):
-        whole = value.ndim == 1 and value.dtype.kind in "iub"
-    else:
-        whole = isinstance(value, list) and set(map(type, value)) <= ({int, bool} if high == 1 else {int})
-    if not whole:
-        raise ValueError(f"{field} must be a list of integers, got {reprlib.repr(value)}")
-    array = np.asarray(value)
-    if array.size and not 0 <= array.min() <= array.max() <= high:
-        raise ValueError(f"{field} must lie between 0 and {high}, got {array.min()} to {array.max()}")
-    return array.astype(np.int32)
+def _spells_ids(first: Record, options: InputOptions) -> bool:
+    """Say whether a column of the user's own begins with a cell such as "[11, 12]", and so holds ids."""
+    text, column = first.value.get("text"), fold((options.columns or {}).get("text", "text"))
+    return column not in TEXT_COLUMNS and _are_several_ids(text) and text.startswith("[")
 
 
-def _document(record: Record) -> RawDocument:
+def _are_several_ids(cell: object) -> bool:
+    return isinstance(cell, str) and (ids := spelled(cell)) is not None and len(ids) > 1
+
+
+def _refuse_halves(record: Record) -> None:
+    """Stop at a column that would be lost. It is the whole file's fault, so it cannot be skipped."""
+    for field, cell in record.value.items():
+        if field.startswith(UNUSED) and not is_number(cell) and len(cell) > 0:
+            name = field.removeprefix(UNUSED)
+            raise record.error(
+                f"the column {name!r} would be lost, and may hold half of each example. Name the columns to read: "
+                "--column prompt=NAME --column text=NAME for both halves, or --column text=NAME for one "
+                "(columns= in Python)"
+            )
+
+
+def _document(record: Record, masks: Mapping[str, object], options: InputOptions, spells_ids: bool) -> RawDocument:
     value = record.value
-    if isinstance(value["text"], RawDocument):  # from a corpus, which has been verified whole
-        return value["text"]
-    if not isinstance(value["text"], list | np.ndarray):
-        if "loss_mask" in value:
-            raise ValueError("loss_mask goes with ids; put the text that is not scored in prompt")
-        return RawDocument(record.line, record.text("text"), record.text("prompt"))
-    ids = _integers("the ids", value["text"], checks.INT32_MAX)
-    mask = _integers("loss_mask", value["loss_mask"], 1) if "loss_mask" in value else None
-    if mask is not None and len(mask) != len(ids):
-        raise ValueError(f"there are {len(ids)} ids, but loss_mask has {len(mask)} values")
-    if "prompt" in value and len(prompt := _integers("prompt", value["prompt"], checks.INT32_MAX)):
-        mask = np.concatenate([np.zeros_like(prompt), np.ones_like(ids) if mask is None else mask])
-        ids = np.concatenate([prompt, ids])
+    if isinstance(cell := value.get("text"), RawDocument):  # from a corpus, which has been verified whole
+        return cell
+    if "tokens" in value:
+        cell = value["tokens"]
+        if is_number(cell) or (isinstance(cell, str) and spelled(cell) is None):
+            raise ValueError(
+                f"there is no column 'text', and 'tokens' holds a count or words, not ids: {reprlib.repr(cell)}. "
+                "Name the right column with --column text=NAME, or columns= in Python"
+            )
+    elif "input_ids" in value and cell is None:
+        cell = value["input_ids"]
+        if "text" in (options.columns or ()) and isinstance(cell, str) and _is_prose(cell):
+            return _text_document(record._replace(value=value | {"text": cell}), masks)
+    elif cell is None:
+        raise ValueError("the ids are null")
+    elif not (spells_ids or is_list(cell) or (masks and _are_several_ids(cell))):
+        return _text_document(record, masks)
+    ids, mask = ids_and_mask(cell, value)
     return RawDocument(record.line, ids, loss_mask=mask)
+
+
+def _is_prose(cell: str) -> bool:
+    return not cell.lstrip().startswith("[") and any(map(str.isalpha, cell))
+
+
+def _text_document(record: Record, masks: Mapping[str, object]) -> RawDocument:
+    if name := next((name for name in masks if name in SCORING and name != "labels"), None):
+        raise ValueError(f"{name} goes with ids; put the text that is not scored in prompt")
+    return RawDocument(record.line, record.text("text"), record.text("prompt"))
 
 
 def _checked(options: InputOptions, document: RawDocument) -> RawDocument:
@@ -97,6 +135,7 @@ def _checked(options: InputOptions, document: RawDocument) -> RawDocument:
     if isinstance(text, str):
         if options.tokenizer is None:
             raise ValueError("this is text, but earlier documents are ids; name the tokenizer that made them")
+        long_texts.check_length(options.tokenizer, max(len(text), len(prompt)))
         return RawDocument(line, "", prompt) if text.isspace() else document
     if len(text) and (entry := options.tokenizer_entry):
         check_ids(int(text.max()), entry["size"], entry["name"], "it")
