@@ -9,6 +9,17 @@ from pathlib import Path
 from typing import IO
 
 
+@contextlib.contextmanager
+def naming_errors(path: object) -> Iterator[None]:
+    """Make an error of the disk name `path`. Reads, writes and syncs raise theirs without a file's name."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = str(path)
+        raise
+
+
 def sync(file: IO[bytes]) -> None:
     """Return once all that was written is on the disk."""
     file.flush()
@@ -26,10 +37,11 @@ def drafting(path: Path, *, locked: bool = False) -> Iterator[Path]:
     draft = path.with_name(f"{path.name}.draft" if locked else f".{path.name:.50}.{uuid.uuid4().hex[:8]}.partial")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        yield draft
-        for part in draft.iterdir() if draft.is_dir() else [draft]:
-            with part.open("r+b") as file:
-                sync(file)
+        with naming_errors(path):
+            yield draft
+            for part in draft.iterdir() if draft.is_dir() else [draft]:
+                with part.open("r+b") as file:
+                    sync(file)
         draft.replace(path)
     finally:
         if draft.is_dir():

@@ -4,12 +4,14 @@ import io
 import pickle
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
 
+from glmjax.host.atomic import naming_errors
+from glmjax.host.files.paths import size_of
 from glmjax.host.files.records import BadRecord, BadRecords, Record
+from glmjax.host.files.remote import AnyPath
 
 # The opcodes of a list of integers, and no others: protocol, frame, list, memo, mark, append, int, stop.
 _LIST_OF_INTEGERS = re.compile(rb"(?:K.|M..|J....|[(ea]|\x95.{8}|\x80.|\](?:\x94|q.)?)*+\.", re.DOTALL)
@@ -20,8 +22,9 @@ class _Unpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it names {module}.{name}")
 
 
-def _read_lengths(path: Path) -> np.ndarray:
-    stored = path.read_bytes()
+def _read_lengths(path: AnyPath) -> np.ndarray:
+    with naming_errors(path):
+        stored = path.read_bytes()
     try:
         lengths = _Unpickler(io.BytesIO(stored)).load() if _LIST_OF_INTEGERS.fullmatch(stored) else None
     except (pickle.UnpicklingError, ValueError, EOFError, AttributeError, OverflowError, MemoryError):
@@ -34,13 +37,13 @@ def _read_lengths(path: Path) -> np.ndarray:
 class _LazyField:
     """One field of every document. The file's size tells ids from text: four bytes a unit, or one."""
 
-    def __init__(self, folder: Path, name: str) -> None:
+    def __init__(self, folder: AnyPath, name: str) -> None:
         self.path, index = folder / name, folder / f"{name}.len.pkl"
         for path in (self.path, index):
             if not path.is_file():
                 raise FileNotFoundError(f"{path} is missing; was {folder} written and copied to the end?")
         self.lengths = _read_lengths(index)
-        self.total, size = int(self.lengths.sum()), self.path.stat().st_size
+        self.total, size = int(self.lengths.sum()), size_of(self.path)
         if size not in (self.total, 4 * self.total):
             raise ValueError(
                 f"{self.path} is cut or damaged: it has {size:,} bytes, "
@@ -49,7 +52,7 @@ class _LazyField:
         self.width = 4 if size > self.total else 1
 
     def __iter__(self) -> Iterator[bytes]:
-        with self.path.open("rb") as file:
+        with naming_errors(self.path), self.path.open("rb") as file:
             yield from map(file.read, self.lengths * self.width)
 
 
@@ -64,7 +67,7 @@ def _document(tokenized: bool, parts: dict[str, bytes]) -> dict[str, str] | dict
     return document
 
 
-def read_lazy(folder: Path, bad: BadRecords) -> Iterator[Record]:
+def read_lazy(folder: AnyPath, bad: BadRecords) -> Iterator[Record]:
     """Yield each document's `text`, as ids or a string, with its `prompt` or, in a key corpus, its `loss_mask`."""
     stored = {path.name.removesuffix(".len.pkl") for path in folder.iterdir()}
     fields = {name: _LazyField(folder, name) for name in ["text", *sorted(stored & {"prompt", "mask"})]}

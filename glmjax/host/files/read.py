@@ -3,16 +3,20 @@
 import contextlib
 import dataclasses
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import TypedDict
 
 from glmjax.core import checks
+from glmjax.host.files.arrow import read_arrow
 from glmjax.host.files.fields import FieldNames, Fields
+from glmjax.host.files.inputs import FileInput, Input, RecordInput
 from glmjax.host.files.lazy import read_lazy
 from glmjax.host.files.mindrecord import MindRecord
 from glmjax.host.files.parquet import read_parquet
-from glmjax.host.files.paths import FORMATS, Paths, as_paths, data_files, named_format, opened
+from glmjax.host.files.paths import FORMATS, named_format
 from glmjax.host.files.records import BadRecord, BadRecords, Record, RecordTuple, skipping
+from glmjax.host.files.remote import AnyPath
+from glmjax.host.files.sources import Source, find_inputs
+from glmjax.host.files.streams import binary_format_of, opened
 from glmjax.host.files.text import TextFile
 from glmjax.host.files.text_formats import TextOptions, read_text
 from glmjax.host.files.tfrecords import read_tfrecord
@@ -21,10 +25,8 @@ _NOT_DATA = {
     b"version https://git-lfs": "a Git LFS pointer; run git lfs pull",
     b"PK\x03\x04": "a zip archive or a spreadsheet; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "an Office file; save it as CSV or text",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip",
-    b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
-    b"BZh91AY&SY": "compressed with bzip2; unpack it, or use gzip",
 }
+_BINARY_READERS = {"parquet": read_parquet, "arrow": read_arrow, "tfrecord": read_tfrecord}
 
 
 class ReadOptions(TypedDict, total=False):
@@ -38,8 +40,8 @@ class ReadOptions(TypedDict, total=False):
     format: str | None
 
 
-def _read_mindrecord(file: Path, fields: Fields) -> Iterator[Record]:
-    table = MindRecord([file])
+def _read_mindrecord(file: AnyPath, fields: Fields) -> Iterator[Record]:
+    table = MindRecord([str(file)])
     names = table.columns + table.files[0].scalars
     return table.records(fields.columns_to_read(names, Record(str(file), 1, None, "row")))
 
@@ -48,30 +50,35 @@ def _read_mindrecord(file: Path, fields: Fields) -> Iterator[Record]:
 class _RecordReader(TextOptions):
     """The options of one call of `read_records`, with which it picks a reader for each file."""
 
-    def _of_file(self, file: Path, bad: BadRecords, stack: contextlib.ExitStack) -> Iterator[RecordTuple]:
+    def _of_file(self, file: AnyPath, bad: BadRecords, stack: contextlib.ExitStack) -> Iterator[RecordTuple]:
         kind = self.format or named_format(file)
         if file.is_dir():
             return read_lazy(file, bad)
         if kind == "mindrecord":
             return _read_mindrecord(file, self.fields)
         stream = stack.enter_context(opened(file))
-        if kind == "tfrecord":
-            return read_tfrecord(str(file), stream, bad, self.fields)
         start = stream.peek(64)
-        for magic, what in _NOT_DATA.items():
-            if start.startswith(magic):
-                raise ValueError(f"{file} is {what}")
-        if kind == "parquet" or start.startswith(b"PAR1\x15"):
-            return read_parquet(str(file), stream, bad, self.fields)
+        if not (binary := binary_format_of(start)):
+            for magic, what in _NOT_DATA.items():
+                if start.startswith(magic):
+                    raise ValueError(f"{file} is {what}")
+        if read := _BINARY_READERS.get(binary or kind or ""):
+            return stack.enter_context(contextlib.closing(read(str(file), stream, bad, self.fields)))
         text = stack.enter_context(contextlib.closing(TextFile(str(file), stream, self.encoding)))
         return read_text(text, kind, bad, self)
 
-    def records(self, files: list[Path], skip_bad: bool | BadRecords) -> Generator[Record, None, None]:
+    def _of_input(self, part: Input, bad: BadRecords, stack: contextlib.ExitStack) -> Iterator[RecordTuple]:
+        if isinstance(part, FileInput):
+            return self._of_file(part.location, bad, stack)
+        assert isinstance(part, RecordInput)
+        return part.records(bad, self.fields)
+
+    def records(self, inputs: list[Input], skip_bad: bool | BadRecords) -> Generator[Record, None, None]:
         pick = self.fields.pick if self.fields.names else lambda value: value
         with skipping(skip_bad) as bad:
-            for file in files:
+            for part in inputs:
                 with contextlib.ExitStack() as stack:
-                    for path, line, value, unit in self._of_file(file, bad, stack):
+                    for path, line, value, unit in self._of_input(part, bad, stack):
                         try:
                             value = pick(value)
                         except ValueError as error:
@@ -81,7 +88,7 @@ class _RecordReader(TextOptions):
 
 
 def read_records(
-    path: Paths,
+    path: Source,
     fields: FieldNames | None = None,
     *,
     optional: Collection[str] = (),
@@ -92,12 +99,10 @@ def read_records(
     quoted: bool | None = None,
     format: str | None = None,
 ) -> Generator[Record, None, None]:
-    """Yield the records of JSON, JSON Lines, CSV, TSV, Parquet or plain text files, gzipped or not.
-
-    MindRecord and TFRecord files and GLM's `.lazy` folders are read too. See docs/files.md.
+    """Yield the records of any source: files in one of `FORMATS`, a dataset or an iterable. See docs/sources.md.
 
     Args:
-        path: A file, a folder, or a list of them.
+        path: A file, folder, glob or URL, a dataset, a list of these, or an iterable of records or texts.
         fields: The fields wanted, or for each one the columns that may hold it, such as
             `{"prompt": ("prompt", "content")}`. A record's `value` is then a dict by field. Without
             fields it is whatever the file holds: any JSON value, a row's dict, or a line.
@@ -111,13 +116,14 @@ def read_records(
 
     The file being read is closed at its end, on an error, or when the generator is closed or dropped.
 
+    >>> from pathlib import Path
     >>> _ = Path("train.csv").write_text("Question;Answer\\nWhich agent?;007\\n")
     >>> for record in read_records("train.csv", ["answer"]):
     ...     print(record.origin, record.value)
     train.csv, line 2 {'answer': '007'}
     """
     wanted = Fields(fields, optional, columns)
-    files = data_files(as_paths(path))
     if format is not None:
         checks.choice("format", format, FORMATS)
-    return _RecordReader(wanted, encoding, names, quoted, format).records(files, skip_bad)
+    inputs = find_inputs(path)
+    return _RecordReader(wanted, encoding, names, quoted, format).records(inputs, skip_bad)

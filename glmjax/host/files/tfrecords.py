@@ -1,7 +1,7 @@
 """TFRecord files of `tf.train.Example`s, through the tfrecord library and without TensorFlow."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from glmjax.core import checks
 from glmjax.host.files.fields import Fields
 from glmjax.host.files.paths import ByteStream
-from glmjax.host.files.records import BadRecords, Record
+from glmjax.host.files.records import BadRecords, Record, RecordTuple
 from glmjax.host.files.text import MAX_RECORD
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def _example(features: Mapping[str, "Feature"], names: list[str]) -> dict[str, _
     return value
 
 
-def read_tfrecord(path: str, stream: ByteStream, bad: BadRecords, fields: Fields) -> Iterator[Record]:
+def read_tfrecord(path: str, stream: ByteStream, bad: BadRecords, fields: Fields) -> Generator[RecordTuple, None, None]:
     """Yield each example's wanted features as a dict."""
     library, protobuf = checks.extra("tfrecord"), checks.extra("google.protobuf.message", "tfrecord")
     for record in _payloads(path, stream, library.TFRecordWriter.masked_crc):

@@ -1,0 +1,51 @@
+"""Tells from its name what a file in a folder is: data, its companion, something else, or unknown."""
+
+import enum
+import re
+
+from glmjax.host.files.paths import COMPRESSED, NUMBERED, is_pipe, named_format
+from glmjax.host.files.remote import AnyPath
+
+COMPANION = re.compile(
+    r"\..*|__MACOSX|__pycache__|_SUCCESS|_(common_)?metadata|Thumbs\.db|desktop\.ini|dataset_infos?\.(json|txt)"
+    r"|readme(\.(txt|json)|([-_.]\w+)?\.(md|markdown|rst))?|licen[cs]e(\.(txt|json|md|rst))?"
+    r"|(copying|notice|citation)(\.(md|cff|bib))?|(md5|sha\d+)sums?(\.txt)?|.*\.(crc|md5|sha\d+)"
+    r"|.*mindrecord\d*\.db|.*\.tf_?rec.*\.(idx|index)|.*\.tfindex",
+    re.I,
+)
+_NOT_DATA = re.compile(
+    r".*\.(py|pyc|ipynb|sh|bat|ya?ml|toml|ini|cfg|lock|log|out|err"  # programs, their settings and logs
+    r"|png|jpe?g|gif|svg|webp|ico|wav|mp3|flac|mp4"
+    r"|model|vocab|safetensors|ckpt|idx|index|bak|orig|swp)|.*~"
+    r"|(vocab|merges|requirements)\.txt|(vocab|tokenizer|tokenizer_config|special_tokens_map)\.json"
+    r"|(changelog|contributing|authors|version|makefile|dockerfile)(\.(md|rst))?"
+    r"|(?-i:LICEN[CS]E|README)[-_]([\w-]+|.*\.(txt|md))",
+    re.I,
+)
+_NO_SUFFIX = re.compile(rf"[^.]*(\.[0-9]+)*{NUMBERED}")
+ARCHIVE = re.compile(r"\.(zip|7z|rar|lz4|tar|tgz|tar\.\w+)\Z", re.I)
+
+
+class Role(enum.Enum):
+    DATA = enum.auto()
+    COMPANION = enum.auto()
+    NOT_DATA = enum.auto()
+    UNKNOWN = enum.auto()
+
+
+def role_of(file: AnyPath) -> Role:
+    """Return what a file is. One without a suffix is data, as wikiextractor's, Hadoop's and `split`'s are.
+
+    >>> from pathlib import Path
+    >>> [role_of(Path(name)).name for name in ("part-00000.gz", "README.md", "clean.py", "books.zip")]
+    ['DATA', 'COMPANION', 'NOT_DATA', 'UNKNOWN']
+    """
+    if COMPANION.fullmatch(file.name):
+        return Role.COMPANION
+    if _NOT_DATA.fullmatch(name := COMPRESSED.sub("", file.name)):
+        return Role.NOT_DATA
+    if named_format(file):
+        return Role.DATA
+    if is_pipe(file):  # reading it could wait for ever
+        return Role.NOT_DATA
+    return Role.DATA if _NO_SUFFIX.fullmatch(name) else Role.UNKNOWN

@@ -1,0 +1,143 @@
+"""Opens a file for its bytes, and tells its compression and its binary format from the first of them."""
+
+import contextlib
+import gzip
+import io
+import re
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from typing import IO, TYPE_CHECKING, Protocol
+
+from glmjax.core import checks
+from glmjax.host.atomic import naming_errors
+from glmjax.host.files.paths import ByteStream
+from glmjax.host.files.remote import AnyPath
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+_BLOCK = 2**17
+_COMPRESSIONS = {
+    "gzip": rb"\x1f\x8b",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # a frame, or one to skip, with which pzstd begins
+    "xz": rb"\xfd7zXZ\0",
+    "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+}
+_BINARY_FORMATS = {"parquet": rb"PAR1\x15", "arrow": rb"ARROW1\0\0|\xff\xff\xff\xff"}
+
+
+class _Decompressor(Protocol):
+    @property
+    def eof(self) -> bool: ...
+    @property
+    def needs_input(self) -> bool: ...
+    @property
+    def unused_data(self) -> bytes: ...
+    def decompress(self, data: bytes, max_length: int) -> bytes: ...
+
+
+def _codec(compression: str) -> tuple[Callable[[], _Decompressor], type[Exception]]:
+    """Return what makes a decompressor, and the error that it raises. Python may be built without any of them."""
+    if compression == "bzip2":
+        return import_module("bz2").BZ2Decompressor, OSError
+    if compression == "xz":
+        lzma = import_module("lzma")
+        return lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ), lzma.LZMAError
+    zstd = checks.extra("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd", "zstd")
+    options = {zstd.DecompressionParameter.window_log_max: 31}  # public dumps are made with --long=31
+    return lambda: zstd.ZstdDecompressor(options=options), zstd.ZstdError
+
+
+class _Unpacked(io.RawIOBase):
+    """The content of compressed streams that follow one another.
+
+    `bz2.open` and `lzma.open` take a later stream whose start is damaged for the end of the file, in silence.
+    """
+
+    def __init__(self, file: io.BufferedReader, compression: str) -> None:
+        self.file, (self.start, self.error) = file, _codec(compression)
+        self.stream = self.start()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view, block = memoryview(buffer), b""
+        while not block:
+            packed = b""
+            if self.stream.eof:
+                packed = self.stream.unused_data
+                while not (packed := packed.lstrip(b"\0")):  # streams may be padded
+                    if not (packed := self.file.read(_BLOCK)):
+                        return 0
+                self.stream = self.start()
+            elif self.stream.needs_input and not (packed := self.file.read(_BLOCK)):
+                raise EOFError("it ends inside a stream")
+            try:
+                block = self.stream.decompress(packed, len(view))
+            except self.error as error:
+                raise EOFError(error) from None
+        view[: len(block)] = block
+        return len(block)
+
+
+def _unpacked(file: io.BufferedReader, compression: str) -> ByteStream:
+    if compression == "gzip":
+        return gzip.GzipFile(fileobj=file)
+    return io.BufferedReader(_Unpacked(file, compression), _BLOCK)
+
+
+def _begins_tfrecord(start: bytes) -> bool:
+    """Say whether a length and its masked CRC-32C come first. The length alone may spell any magic number."""
+    crc = 0xFFFFFFFF
+    for byte in start[:8]:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    crc ^= 0xFFFFFFFF
+    return start[8:12] == (((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32).to_bytes(4, "little")
+
+
+def _marked(start: bytes, marks: dict[str, bytes]) -> str | None:
+    return next((name for name, mark in marks.items() if re.match(mark, start)), None)
+
+
+def compression_of(start: bytes) -> str | None:
+    """Return the compression of a file that begins with `start`."""
+    compression = _marked(start, _COMPRESSIONS)
+    return None if compression and _begins_tfrecord(start) else compression
+
+
+def binary_format_of(start: bytes) -> str | None:
+    """Return the format of a file that begins with `start`, if it is a binary one that says what it is."""
+    return "tfrecord" if _begins_tfrecord(start) else _marked(start, _BINARY_FORMATS)
+
+
+@contextlib.contextmanager
+def opened(path: AnyPath) -> Iterator[ByteStream]:
+    """Open a file for its bytes, compressed or not, whatever its name. Every error names it."""
+    with naming_errors(path), path.open("rb") as file:
+        if (compression := compression_of(file.peek(12))) is None:
+            yield file
+            return
+        try:
+            with _unpacked(file, compression) as stream:
+                yield stream
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise ValueError(f"{path} is a cut or damaged {compression} file ({error}); copy it again") from None
+
+
+@contextlib.contextmanager
+def seekable(stream: ByteStream) -> Iterator[IO[bytes]]:
+    """Give the stream if it can be read in any order, and otherwise a temporary copy."""
+    if isinstance(stream, io.BufferedReader) and stream.seekable():
+        yield stream
+        return
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(stream, copy)
+        copy.seek(0)
+        yield copy
