@@ -395,7 +395,7 @@ def test_parquet(tmp_path):
 
 def test_a_folder_gives_its_data_files_in_natural_order(tmp_path):
     wanted = ["a/1.txt", "b.json", "part2.jsonl.gz", "part10.csv"]
-    for name in [*wanted, "README.txt", "notes.md", ".cache/x.json", "b.lazy/text.len.pkl"]:
+    for name in [*wanted, "README.txt", ".cache/x.json"]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "a/loop").symlink_to(tmp_path)

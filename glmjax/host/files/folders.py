@@ -6,7 +6,17 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from glmjax.host.files.paths import COMPRESSED, Paths, as_paths, entries_of, is_glob, is_pipe, matches, named_format, natural_order
+from glmjax.host.files.paths import (
+    COMPRESSED,
+    Paths,
+    as_paths,
+    entries_of,
+    is_glob,
+    is_pipe,
+    matches,
+    named_format,
+    natural_order,
+)
 from glmjax.host.files.remote import AnyPath, RemotePath
 from glmjax.host.files.roles import ARCHIVE, COMPANION, Role, role_of
 from glmjax.host.files.splits import METADATA, likeliest, saved_splits, several_splits
