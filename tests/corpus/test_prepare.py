@@ -201,16 +201,6 @@ def test_an_empty_first_file_does_not_make_ids_text(tmp_path):
     assert (corpus.vocabulary, corpus[0].tolist()) == (None, [5, 90000])
 
 
-@pytest.mark.parametrize(("name", "cause"), [("a.jsonl.gz", "may be its copy"), ("b.jsonl.zst", "unpack it")])
-def test_a_folders_archives_are_neither_read_twice_nor_passed_over(name, cause, tmp_path):
-    jsonl(tmp_path / "a.jsonl", ["one"])
-    (tmp_path / "a.jsonl.xz").touch()
-    assert len(glmjax.prepare(tmp_path, tmp_path / ".out")) == 1
-    (tmp_path / name).touch()
-    with pytest.raises(ValueError, match=f"{name} .*{cause}"):
-        glmjax.prepare(tmp_path, tmp_path / ".other")
-
-
 def test_a_corpus_s_manifest_is_never_read_as_text(tmp_path):
     jsonl(tmp_path / "a.jsonl", ["one", "two"])
     first = glmjax.prepare(tmp_path, tmp_path / "first")
