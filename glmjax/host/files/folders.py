@@ -18,7 +18,7 @@ from glmjax.host.files.paths import (
     natural_order,
 )
 from glmjax.host.files.remote import AnyPath, RemotePath
-from glmjax.host.files.roles import ARCHIVE, COMPANION, Role, role_of
+from glmjax.host.files.roles import ARCHIVE, COMPANION, FileRole, role_of
 from glmjax.host.files.splits import METADATA, likeliest, saved_splits, several_splits
 from glmjax.host.files.streams import opened
 
@@ -171,16 +171,18 @@ class FileSearch:
         """Go through a folder's entries, or a glob's matches."""
         roles = {path: role_of(path) for path in paths if not path.is_dir()}
         if asked_for:
-            roles = {path: Role.NOT_DATA if role is Role.COMPANION else Role.DATA for path, role in roles.items()}
+            roles = {
+                path: FileRole.NOT_DATA if role is FileRole.COMPANION else FileRole.DATA for path, role in roles.items()
+            }
         names = {str(path) for path in paths}
         # GLM keeps x.lazy and x.scatter beside x.json as caches of it. Reading more than one would repeat the text.
-        stems = {os.path.splitext(str(path))[0] for path, role in roles.items() if role is Role.DATA}
+        stems = {os.path.splitext(str(path))[0] for path, role in roles.items() if role is FileRole.DATA}
         caches = {stem + cache for stem in stems for cache in (".lazy", ".scatter")}
         caches |= {name.removesuffix(".lazy") + ".scatter" for name in names if name.endswith(".lazy")}
         unpacked: dict[str, AnyPath] = {}
         for path in paths:
             name, role = str(path), roles.get(path)
-            if role is Role.COMPANION or (role is None and not named and COMPANION.fullmatch(path.name)):
+            if role is FileRole.COMPANION or (role is None and not named and COMPANION.fullmatch(path.name)):
                 continue
             if self._claimed(path, named):
                 continue
@@ -188,11 +190,11 @@ class FileSearch:
                 self.left_out[name] = "GLM's cache of a file beside it"
             elif role is None:
                 self._folder(path, above)
-            elif role is Role.NOT_DATA:
+            elif role is FileRole.NOT_DATA:
                 self.left_out[name] = "not data"
-            elif role is Role.UNKNOWN and ARCHIVE.search(name) and ARCHIVE.sub("", name) in names:
+            elif role is FileRole.UNKNOWN and ARCHIVE.search(name) and ARCHIVE.sub("", name) in names:
                 self.left_out[name] = "unpacked beside it"
-            elif role is Role.UNKNOWN:
+            elif role is FileRole.UNKNOWN:
                 self.doubtful.append(path)
             elif isinstance(path, Path) and not path.exists():
                 raise FileNotFoundError(f"{path} is a link to {os.readlink(path)}, which is missing")

@@ -18,7 +18,7 @@ from glmjax.host.files.inputs import Input
 from glmjax.host.files.mindrecord_file import MindRecordFile, Undecodable
 from glmjax.host.files.paths import Paths, as_paths, is_glob, matches
 from glmjax.host.files.records import BadRecord, Record
-from glmjax.host.files.roles import Role, role_of
+from glmjax.host.files.roles import FileRole, role_of
 
 _BLOCK_VALUES = 2**15  # decoded at once: few enough that the scratch arrays stay in the cache
 _HASHED_RUNS, _HASHED_RUN = 4096, 2**14
@@ -61,7 +61,7 @@ def mindrecord_files(source: Paths, data_start_index: int = 0, nested: bool = Fa
                 raise ValueError(f"{path} holds no file whose name ends in mindrecord, or in that and a number")
             files += inside
         elif is_glob(path):
-            files += [Path(str(file)) for file in matches(path) if role_of(file) is not Role.COMPANION]
+            files += [Path(str(file)) for file in matches(path) if role_of(file) is not FileRole.COMPANION]
         elif isinstance(source, str | os.PathLike) and path.name in (shards := MindRecordFile(path).shards):
             files += [path.with_name(name) for name in shards]
             if missing := [file for file in files if not file.is_file()]:

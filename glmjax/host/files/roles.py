@@ -26,14 +26,14 @@ _NO_SUFFIX = re.compile(rf"[^.]*(\.[0-9]+)*{NUMBERED}")
 ARCHIVE = re.compile(r"\.(zip|7z|rar|lz4|tar|tgz|tar\.\w+)\Z", re.I)
 
 
-class Role(enum.Enum):
+class FileRole(enum.Enum):
     DATA = enum.auto()
     COMPANION = enum.auto()
     NOT_DATA = enum.auto()
     UNKNOWN = enum.auto()
 
 
-def role_of(file: AnyPath) -> Role:
+def role_of(file: AnyPath) -> FileRole:
     """Return what a file is. One without a suffix is data, as wikiextractor's, Hadoop's and `split`'s are.
 
     >>> from pathlib import Path
@@ -41,11 +41,11 @@ def role_of(file: AnyPath) -> Role:
     ['DATA', 'COMPANION', 'NOT_DATA', 'UNKNOWN']
     """
     if COMPANION.fullmatch(file.name):
-        return Role.COMPANION
+        return FileRole.COMPANION
     if _NOT_DATA.fullmatch(name := COMPRESSED.sub("", file.name)):
-        return Role.NOT_DATA
+        return FileRole.NOT_DATA
     if named_format(file):
-        return Role.DATA
+        return FileRole.DATA
     if is_pipe(file):  # reading it could wait for ever
-        return Role.NOT_DATA
-    return Role.DATA if _NO_SUFFIX.fullmatch(name) else Role.UNKNOWN
+        return FileRole.NOT_DATA
+    return FileRole.DATA if _NO_SUFFIX.fullmatch(name) else FileRole.UNKNOWN
