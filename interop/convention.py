@@ -52,7 +52,7 @@ class Trainer(Settings):
         unpack: Whether to give each packed example a row of its own, which changes the number of rows.
         packing: How "hf" keeps packed causal examples apart. "flat" joins them into one row, with their boundaries.
             "rows" keeps the rows and their padding, which costs less under eager attention and sdpa, but which GLM-5
-            refuses. "square" gives a square mask, for models that read no boundaries.
+            refuses. "square" gives a square mask, for models that read no boundaries; "megatron" takes it too.
 
     >>> import glmjax
     >>> plain = glmjax.interop.Trainer(name="plain", columns=lambda _, batch: {"x": batch.tokens}, integers="int32")

@@ -25,6 +25,21 @@ def as_floats(values: AnyArray) -> np.ndarray:
     return np.asarray(values, np.float32)
 
 
+def by_row(outputs: np.ndarray, batch: AnyBatch) -> np.ndarray:
+    """Return a model's outputs with a row for each of the batch's, also if a padding-free export joined them."""
+    (rows, width), lengths = batch.tokens.shape, np.asarray(batch.lengths)
+    if outputs.shape[:2] == (1, rows * width):
+        return outputs.reshape(rows, width, *outputs.shape[2:])
+    if outputs.shape[:2] == (1, lengths.sum()):
+        padded = np.zeros((rows, width, *outputs.shape[2:]), outputs.dtype)
+        padded[np.arange(width) < lengths[:, None]] = outputs[0]
+        return padded
+    # An export for a model that shifts labels itself may add a column.
+    if outputs.ndim < 2 or len(outputs) != rows or not lengths.max() <= outputs.shape[1] <= width + 1:
+        raise ValueError(f"model must return an array [{rows}, {width}, ...], got {list(outputs.shape)}")
+    return outputs
+
+
 def label_problems(batch: AnyBatch) -> list[str]:
     """Report a batch whose own targets follow its tokens at the wrong distance."""
     scored = np.asarray(batch.weights) > 0
@@ -49,7 +64,7 @@ def loss_problems(model: Model, loss: Model, batch: AnyBatch) -> list[str]:
     if not len(scored):
         raise ValueError("checking loss needs a batch with at least one weight above 0")
     outputs = model(batch)
-    logits = as_floats(outputs)
+    logits = by_row(as_floats(outputs), batch)
     if logits.ndim != 3 or logits.shape[2] <= targets[weights > 0].max():
         raise ValueError(f"with loss=, model must return logits [B, W, vocabulary], got {list(logits.shape)}")
     precision = 1e-2 if outputs.dtype.itemsize < 4 else 1e-4

@@ -10,7 +10,7 @@ from glmjax.core import checks
 from glmjax.core.batch import AnyBatch, Seq2SeqBatch
 from glmjax.core.mask import Mask
 from glmjax.device.attention.forms import mask_of
-from glmjax.interop.leak_labels import Model, as_floats, label_problems, loss_problems
+from glmjax.interop.leak_labels import Model, as_floats, by_row, label_problems, loss_problems
 
 _GOLDEN = 0.6180339887
 """Multiples of it, modulo 1, spread evenly however many are taken."""
@@ -49,7 +49,7 @@ def find_leaks(
 
     Args:
         model: Takes a batch like this one and returns logits or hidden states, [B, W, ...].
-            Switch dropout off. Padding may be trimmed from the right.
+            Switch dropout off. Padding may be trimmed from the right, or the rows joined as [1, N, ...].
         loss: Takes a batch and returns your training loss, the weighted mean cross-entropy. With it,
             `model` must return logits, and labels that your code shifts the wrong way are caught.
         probes: How many times hidden tokens are changed, at one call of `model` each. The edges of
@@ -144,11 +144,7 @@ class _ModelProbe:
 
     def _outputs(self, batch: AnyBatch) -> np.ndarray:
         """Return [real token, feature]."""
-        outputs = as_floats(self.model(batch))
-        rows, longest = len(self.real), self.host.lengths.max()
-        # An export for a model that shifts labels itself may add a column.
-        if outputs.ndim < 2 or len(outputs) != rows or not longest <= outputs.shape[1] <= self.width + 1:
-            raise ValueError(f"model must return an array [{rows}, {self.width}, ...], got {list(outputs.shape)}")
+        outputs = by_row(as_floats(self.model(batch)), self.host)
         return outputs[self.real.nonzero()].reshape(self.real.sum(), -1)
 
     def moves(self, changed: np.ndarray) -> np.ndarray:
@@ -188,7 +184,7 @@ class _ModelProbe:
         key_row, key = divmod(int(suspects[0]), changed.shape[1])
         name = f"token {key}" if key < self.width else f"encoder token {key - self.width}"
         if key_row != row:
-            cause = f"of row {key_row}: does a layer mix rows?"
+            cause = f"of row {key_row}: does a layer mix rows, or ignore where joined rows meet?"
         elif not self.is_text[row, key]:
             cause = "in the padding: is the mask ignored or inverted?"
         elif key < self.width and self.host.mask.start[row, key] == self.host.mask.start[row, query]:

@@ -3,8 +3,10 @@
 from glmjax.core.batch import AnyBatch
 from glmjax.core.mask import Mask
 from glmjax.interop.arrays import arange, array_module, last_of
-from glmjax.interop.convention import Columns, Trainer, settings_of
+from glmjax.interop.convention import Columns, Int32Column, Trainer, settings_of
+from glmjax.interop.flat import Flat
 from glmjax.interop.square import Square, looks_back_only
+from glmjax.interop.unpack import unpack
 
 
 def pangu(trainer: Trainer, batch: AnyBatch) -> Columns:
@@ -12,6 +14,8 @@ def pangu(trainer: Trainer, batch: AnyBatch) -> Columns:
     settings, tokens = settings_of(batch), batch.tokens
     if "pangu" not in settings.trainers:
         trainer.refuse("a batch that no causal config built", "choose this recipe's trainer, or 'hf'")
+    if trainer.unpack:
+        trainer.refuse("unpacked rows, since its loss needs whole ones", "leave unpack=False, or export to 'megatron'")
     pad = -1 if settings.pad_id is None else settings.pad_id
     width = trainer.width(batch.lengths, tokens)
     ids = array_module(tokens).concat([tokens[:, :width], batch.targets[:, width - 1 : width]], axis=1)
@@ -29,9 +33,14 @@ def pangu(trainer: Trainer, batch: AnyBatch) -> Columns:
 
 def megatron(trainer: Trainer, batch: AnyBatch) -> Columns:
     """Labels are shifted in the data, and any weights go in `loss_mask`."""
-    trainer.need_decoder_only(batch)
-    if batch.positions.ndim != 2 or not looks_back_only(batch.mask):
-        trainer.refuse("two rows of positions or a two-way prefix", "choose this recipe's trainer, or 'hf'")
+    _need_causal(trainer, batch)
+    if trainer.unpack:
+        batch = unpack(batch, trainer.trim)
+    if batch.packed and trainer.packing != "square":
+        trainer.refuse(
+            "packed examples, which see each other in Megatron-core's stock layers whatever the mask",
+            "export to 'megatron-packed', or pass packing='square' if your layers read the mask",
+        )
     width = trainer.width(batch.lengths, batch.tokens)
     return {
         "tokens": batch.tokens[:, :width],
@@ -40,6 +49,28 @@ def megatron(trainer: Trainer, batch: AnyBatch) -> Columns:
         "loss_mask": batch.weights[:, :width],
         "position_ids": batch.positions[:, :width],
     }
+
+
+def megatron_packed(trainer: Trainer, batch: AnyBatch) -> Columns:
+    """One micro-batch of the "thd" format, with the shapes that a DataLoader gives Megatron's `get_batch`."""
+    _need_causal(trainer, batch)
+    if trainer.unpack or trainer.packing != "flat":
+        trainer.refuse("several rows or a square mask", "export to 'megatron'")
+    flat = Flat(trainer, batch, trainer.trim, square="export to 'megatron'")
+    return {
+        "tokens": flat.join(batch.tokens),
+        "labels": flat.join(batch.targets),
+        "loss_mask": flat.join(batch.weights),
+        "position_ids": flat.positions,
+        "cu_seqlens": Int32Column(flat.boundaries[None]),
+        "max_seqlen": Int32Column(flat.lengths.max()[None]),
+    }
+
+
+def _need_causal(trainer: Trainer, batch: AnyBatch) -> None:
+    trainer.need_decoder_only(batch)
+    if batch.positions.ndim != 2 or not looks_back_only(batch.mask):
+        trainer.refuse("two rows of positions or a two-way prefix", "choose this recipe's trainer, or 'hf'")
 
 
 def _padding_as_text(batch: AnyBatch, width: int) -> Mask:
@@ -59,4 +90,5 @@ def _padding_as_text(batch: AnyBatch, width: int) -> Mask:
 TRAINERS = (
     Trainer(name="pangu", columns=pangu, integers="int32", mask_dtype="float16"),
     Trainer(name="megatron", columns=megatron, mask="block"),
+    Trainer(name="megatron-packed", columns=megatron_packed),
 )

@@ -10,6 +10,9 @@ from glmjax.interop.square import Square, looks_back_only
 from glmjax.interop.trainers.shifting import LeftPadded
 from glmjax.interop.unpack import has_segments, unpack
 
+_BOUNDARY_STEP = 16
+"""Without trimming, the number of boundaries is a multiple of this."""
+
 
 def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
     """Choose the form by the config where it tells, so that every step of a run has the same one."""
@@ -34,12 +37,8 @@ def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
 
 def _padding_free(trainer: Trainer, batch: AnyBatch) -> Columns:
     """Eager attention and sdpa find the examples from their positions, but only without a mask and a cache."""
-    if not counts_each_segment(batch):
-        trainer.refuse(
-            "positions and attention that restart at different tokens without a square mask",
-            "give reset_position_ids and reset_attention_mask the same value, or pass packing='square'",
-        )
-    flat = Flat(batch, trainer.trim and trainer.packing == "flat")
+    trim = trainer.trim and trainer.packing == "flat"
+    flat = Flat(trainer, batch, trim, square="pass packing='square'")
     shape = batch.tokens.shape if trainer.packing == "rows" else (1, -1)
     scored = _scored(trainer, batch)
     targets = flat.join(trainer.labels(batch.targets, scored)).reshape(shape)
@@ -47,7 +46,7 @@ def _padding_free(trainer: Trainer, batch: AnyBatch) -> Columns:
         "input_ids": flat.join(batch.tokens).reshape(shape),
         "position_ids": flat.positions.reshape(shape),
         **_causal_labels(trainer, targets),
-        **_boundaries(flat.boundaries, flat.longest),
+        **(_boundaries(flat.boundaries, int(flat.lengths.max())) if trim else _steady_boundaries(flat, batch)),
         "seq_idx": Int32Column(flat.numbers().reshape(shape)),
         "use_cache": False,
     }
@@ -85,6 +84,12 @@ def _causal_labels(trainer: Trainer, targets: AnyArray) -> Columns:
 def _boundaries(boundaries: AnyArray, longest: int) -> Columns:
     column = Int32Column(boundaries)
     return {"cu_seq_lens_q": column, "cu_seq_lens_k": column, "max_length_q": longest, "max_length_k": longest}
+
+
+def _steady_boundaries(flat: Flat, batch: AnyBatch) -> Columns:
+    """Add empty sequences, and call the width the longest length, so that a compiled model meets few shapes."""
+    xp, ends = array_module(flat.boundaries), flat.boundaries
+    return _boundaries(xp.concat([ends, *[ends[-1:]] * (-len(ends) % _BOUNDARY_STEP)]), batch.tokens.shape[1])
 
 
 def _masked_lm(trainer: Trainer, batch: AnyBatch) -> Columns:

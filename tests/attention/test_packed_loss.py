@@ -76,6 +76,15 @@ def test_the_leak_check_on_a_transformers_model():
     def run(batch, **changes):
         return gpt2(**to_torch(batch, "hf", packing="rows") | changes)
 
+    for trim in (True, False):
+
+        def joined(batch, trim=trim):
+            return gpt2(**to_torch(batch, "hf", trim=trim))
+
+        assert not find_leaks(lambda b: joined(b).logits, packed, loss=lambda b: joined(b).loss, probes=4)
+    cached = find_leaks(lambda batch: gpt2(**to_torch(batch, "hf") | {"use_cache": True}).logits, packed, probes=4)
+    assert "ignore where joined rows meet" in repr(cached)
+
     def shifts_again(batch):
         labels = np.where(batch.weights > 0, batch.targets, -100)
         return run(batch, labels=torch.from_numpy(labels).long()).loss

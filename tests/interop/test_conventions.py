@@ -43,6 +43,8 @@ COLUMNS = {
     ("v2 packed", "hf"): FLAT,
     ("pangu", "pangu"): "input_ids:int32 position_id:int32 attention_mask:float16",
     ("pangu", "megatron"): "tokens:int64 labels:int64 attention_mask:bool loss_mask:float32 position_ids:int64",
+    ("v2 packed", "megatron-packed"): "tokens:int64 labels:int64 loss_mask:float32 position_ids:int64 "
+    "cu_seqlens:int32 max_seqlen:int32",
     ("prompts", "cpm2"): CPM2,
     ("t5", "cpm2"): CPM2,
     ("t5 packed", "hf"): SEQ2SEQ,
@@ -85,6 +87,8 @@ def test_trimming_removes_only_padding(name, trainer):
         ("spans", "hf", "two rows of positions"),
         ("spans", "megatron", "two rows of positions"),
         ("masked_lm", "megatron", "two-way prefix"),
+        ("masked_lm", "megatron-packed", "two-way prefix"),
+        ("v2 packed", "megatron", "packed examples.*megatron-packed"),
         ("spans", "mindformers", "no ChatGLM config"),
         ("v2", "glm", "without GLM's two rows"),
         ("v2", "pangu", "no causal config"),

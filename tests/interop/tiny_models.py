@@ -1,12 +1,12 @@
-"""Tiny random decoders from transformers, and a plain kernel to stand behind its flash-attention wrapper."""
+"""Tiny random decoders from transformers, under any kind of attention."""
 
 import functools
-import itertools
 
 import torch
 import transformers
-from torch.nn import functional
 from transformers import modeling_flash_attention_utils as flash
+
+from tests.interop.kernels import attend, attend_between
 
 WINDOW = 3
 _SIZES = {
@@ -60,40 +60,8 @@ def tiny(kind, attention="eager"):
     return model
 
 
-def attend(q, k, v, softmax_scale=None, causal=False, window_size=(-1, -1)):
-    """Attend within each row of [rows, tokens, heads, features], with the arguments of flash-attn's function."""
-    assert causal
-    behind = torch.arange(q.shape[1])[:, None] - torch.arange(k.shape[1])
-    allowed = (behind >= 0) & ((behind <= window_size[0]) | (window_size[0] < 0))
-    heads_first = (each.transpose(1, 2) for each in (q, k, v))
-    out = functional.scaled_dot_product_attention(*heads_first, allowed, scale=softmax_scale, enable_gqa=True)
-    return out.transpose(1, 2)
-
-
-def attend_between(
-    q,
-    k,
-    v,
-    cu_seqlens_q,
-    cu_seqlens_k,
-    max_seqlen_q,
-    max_seqlen_k,
-    softmax_scale=None,
-    causal=False,
-    window_size=(-1, -1),
-):
-    """Attend within each sequence of [tokens, heads, features], and insist on what the real kernel assumes."""
-    assert cu_seqlens_q.dtype == cu_seqlens_k.dtype == torch.int32 and torch.equal(cu_seqlens_q, cu_seqlens_k)
-    assert cu_seqlens_q[0] == 0 and cu_seqlens_q[-1] == len(q)
-    assert cu_seqlens_q.diff().max() <= max_seqlen_q == max_seqlen_k
-    parts = [slice(*ends) for ends in itertools.pairwise(cu_seqlens_q.unique_consecutive().tolist())]
-    return torch.cat(
-        [attend(q[None, at], k[None, at], v[None, at], softmax_scale, causal, window_size)[0] for at in parts]
-    )
-
-
 def use_reference_kernels(monkeypatch):
-    """Make transformers' flash-attention wrapper call the two functions above."""
+    """Make transformers' flash-attention wrapper call the plain kernels."""
     functions = attend, attend_between, None, flash._pad_input, flash._unpad_input
     options = flash._lazy_define_process_function(attend_between), dict
     monkeypatch.setattr(flash, "lazy_import_flash_attention", lambda _: (functions, options))

@@ -27,7 +27,9 @@ def exported(batches, trainer, **options):
                 content.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
     except ValueError as error:
         assert "cannot express" in str(error)
-        # What the first release unpacked unasked is the same on request.
+        # What the first release unpacked or masked unasked is the same on request.
+        if trainer == "megatron" and "packing='square'" in str(error):
+            return exported(batches, trainer, packing="square")
         return exported(batches, trainer, unpack=True) if "(--unpack)" in str(error) else None
     return content.hexdigest()[:12]
 
