@@ -1,4 +1,4 @@
-"""`prepare` beside the tokenizer's own batch rate, and opening a corpus beside Megatron's reader."""
+"""`prepare` beside the tokenizer's own batch rate and `Dataset.map`, and opening beside Megatron's reader and NumPy."""
 
 import dataclasses
 import functools
@@ -17,12 +17,13 @@ import tokenizers
 
 import glmjax
 from benchmarks import peers
-from benchmarks.harness import Case, reference_file
+from benchmarks.harness import Case, Work, reference_file
 from glmjax.host.corpus.chunks import Chunk
 from glmjax.host.corpus.workers import cores
 from glmjax.host.corpus.writing import CorpusWriter
 
 MEGABYTES = {"small": 0.3, "usual": 3, "large": 12}
+RECORDS = {"small": 10**3, "usual": 10**5, "large": 10**6}
 TOKENS = {"small": 10**6, "usual": 10**8, "large": 10**9}
 
 
@@ -68,6 +69,14 @@ def _tokenizers(folder: Path, texts: list[str]) -> Iterator[tuple[str, Path, Cal
     yield "tokenizer.json", file, tokenizers.Tokenizer.from_file(str(file)).encode_batch_fast
 
 
+def _tokenizing(texts: list[str], encode: Callable) -> Work:
+    def work(_: int) -> None:
+        for start in range(0, len(texts), 4096):
+            encode(texts[start : start + 4096])
+
+    return work
+
+
 def _prepare_case(folder: Path, shape: str, texts: list[str], name: str, file: Path, encode: Callable) -> Case:
     source, tokenizer = folder / "text.jsonl", glmjax.load_tokenizer(file)
     source.write_text("".join(json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts), "utf-8")
@@ -76,11 +85,50 @@ def _prepare_case(folder: Path, shape: str, texts: list[str], name: str, file: P
         glmjax.prepare(source, folder / "out", tokenizer=tokenizer)
         shutil.rmtree(folder / "out")
 
-    def theirs(_: int) -> None:
-        for start in range(0, len(texts), 4096):
-            encode(texts[start : start + 4096])
+    return Case("prepare", name, shape, ours, {"tokenizing alone": _tokenizing(texts, encode)}, target=0.8)
 
-    return Case("prepare", name, shape, ours, {"tokenizing alone": theirs}, target=0.8)
+
+def _dataset_case(folder: Path, texts: list[str], name: str, file: Path, encode: Callable) -> Case:
+    """`prepare` should come within 10% of the tokenizer alone, or else be twice as fast as `Dataset.map`."""
+    import datasets
+
+    datasets.disable_progress_bars()
+    dataset, tokenizer = datasets.Dataset.from_dict({"text": texts}), glmjax.load_tokenizer(file)
+
+    def ours(_: int) -> None:
+        glmjax.prepare(dataset, folder / "out", tokenizer=tokenizer)
+        shutil.rmtree(folder / "out")
+
+    def tokenize(batch: dict[str, list[str]]) -> dict[str, list]:
+        return {"input_ids": [getattr(ids, "ids", ids) for ids in encode(batch["text"])]}
+
+    def mapped(call: int) -> None:
+        # `encode` spreads each batch over all cores. A named fingerprint spares `map` from hashing the tokenizer.
+        written = {"cache_file_name": str(folder / "mapped.arrow"), "new_fingerprint": str(call)}
+        dataset.map(tokenize, batched=True, remove_columns="text", load_from_cache_file=False, **written)
+
+    peers = {"tokenizing alone": _tokenizing(texts, encode), "Dataset.map": mapped}
+    return Case("prepare", f"Dataset, {name}", f"{len(texts):.0e} short records", ours, peers, target=0.9)
+
+
+def _flat_cases(folder: Path, corpus: glmjax.Corpus) -> Iterator[Case]:
+    """Opening a flat file finds its documents, which NumPy does with one comparison of all the ids."""
+    np.save(folder / "flat.npy", corpus.tokens[: 10**8])
+    corpus.tokens[: 10**8].astype("<u4").tofile(folder / "flat.bin")
+    eod_id, shape = int(corpus.tokens[0]), f"{min(len(corpus.tokens), 10**8):.0e} tokens"
+    readers = {
+        "flat.npy": (None, functools.partial(np.load, mmap_mode="r")),
+        "flat.bin": ("uint32", functools.partial(np.memmap, dtype="<u4", mode="r")),
+    }
+    for name, (dtype, load) in readers.items():
+
+        def ours(_: int, path: Path = folder / name, dtype: str | None = dtype) -> int:
+            return len(glmjax.Corpus.open(path, eod_id=eod_id, dtype=dtype))
+
+        def theirs(_: int, path: Path = folder / name, load: Callable = load) -> int:
+            return len(np.flatnonzero(load(path) == eod_id))
+
+        yield Case("open", name, shape, ours, {"NumPy": theirs}, target=0.8)
 
 
 def _open_cases(folder: Path, tokens: int) -> Iterator[Case]:
@@ -112,4 +160,6 @@ def cases(size: str) -> Iterator[Case]:
                 count = int(MEGABYTES[size] * 1e6 * len(pool) / len("".join(pool).encode()))
                 texts = [pool[number % len(pool)] for number in range(count)]
                 yield _prepare_case(Path(name), f"{MEGABYTES[size]:g} MB of {unit}", texts, *kind)
+            yield _dataset_case(Path(name), [lines[number % len(lines)] for number in range(RECORDS[size])], *kind)
         yield from _open_cases(Path(name), TOKENS[size])
+        yield from _flat_cases(Path(name), glmjax.Corpus.open(Path(name) / "generated"))

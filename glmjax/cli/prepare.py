@@ -66,7 +66,7 @@ def _progress_bar() -> Iterator[Callable[["PrepareProgress"], None]]:
         )
 
 
-def _summary(out: Path, corpus: "Corpus") -> str:
+def _summary(out: object, corpus: "Corpus") -> str:
     manifest = corpus.manifest
     assert manifest is not None  # prepare has just written it
     tokenizer = f"tokenizer {manifest.tokenizer['name']}" if manifest.tokenizer else "no tokenizer"
@@ -79,10 +79,10 @@ def _summary(out: Path, corpus: "Corpus") -> str:
 
 def prepare(
     files: Annotated[
-        list[Path],
-        Argument(metavar="FILE...", help="Text, JSON Lines, CSV, Parquet, TFRecord, .lazy or Megatron; or folders."),
+        list[str],
+        Argument(metavar="FILE...", help="Files of text, records or ids; corpora; or folders, globs or URLs."),
     ],
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for the corpus.")],
+    out: Annotated[str, Option(metavar="DIR", help="The folder for the corpus, or its URL.")],
     preset: Annotated[
         str | None, Option(metavar="NAME", help="Record the special ids of this preset: NAME or MODULE:NAME.")
     ] = None,
@@ -107,12 +107,13 @@ def prepare(
 ) -> None:
     """Tokenize documents into a corpus. Run it again to resume."""
     from glmjax.host import corpus
-    from glmjax.host.files import BadRecords
+    from glmjax.host.files import BadRecords, is_url
+    from glmjax.host.files.remote import as_path
 
     bad, loaded = BadRecords(skip_bad, keep=1), glmjax.load_tokenizer(tokenizer)
     with _progress_bar() as progress:
         made = corpus.prepare(
-            files,
+            [path if is_url(path) else Path(path) for path in files],  # a Path is never taken for a text
             out,
             tokenizer=None if tokenizer is None else loaded,
             special_ids=_special_ids(preset, settings, loaded),
@@ -131,4 +132,4 @@ def prepare(
         )
     if bad.count:
         note(bad)
-    print(printable(_summary(out, made)))
+    print(printable(_summary(as_path(out), made)))

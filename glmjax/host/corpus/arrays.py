@@ -1,6 +1,5 @@
 """Flat arrays in files."""
 
-import contextlib
 import mmap
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -9,18 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
+from glmjax.host.atomic import naming_errors
+
 BLOCK = 2**18
-
-
-@contextlib.contextmanager
-def naming(path: Path | str) -> Iterator[None]:
-    """Put `path` into an error of the disk that names no file, as those of reading and writing do not."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno and error.filename is None:
-            error.filename = str(path)
-        raise
 
 
 def mapped(path: Path, dtype: DTypeLike, count: int | None = None) -> np.ndarray:
@@ -30,14 +20,14 @@ def mapped(path: Path, dtype: DTypeLike, count: int | None = None) -> np.ndarray
     size = path.stat().st_size
     if count is not None and size != (expected := count * np.dtype(dtype).itemsize):
         raise damaged(path, f"it has {size:,} bytes and should have {expected:,}")
-    with naming(path), path.open("rb") as file:
+    with naming_errors(path), path.open("rb") as file:
         # Not np.memmap, whose subclass makes each look-up three times slower.
         return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b"", dtype)
 
 
 def gathered(parts: Iterable[np.ndarray]) -> np.ndarray:
     """Join arrays as read-only int64. A large result lies in a temporary file, so that it adds no private memory."""
-    with naming(tempfile.gettempdir()), tempfile.SpooledTemporaryFile(8 * BLOCK) as file:
+    with naming_errors(tempfile.gettempdir()), tempfile.SpooledTemporaryFile(8 * BLOCK) as file:
         for part in parts:
             file.write(part.astype(np.int64, copy=False).data)
         size = file.tell()

@@ -23,12 +23,14 @@ class Job:
     Attributes:
         filter: What stands for the filter, or None if nothing does.
         sources: Each source's name and hash. The hash is None for one that can be read only once.
+        masks: Whether the records are ids. Their `attention_mask` and `labels` then count, as once they did not.
     """
 
     options: InputOptions
     special_ids: Mapping[str, object] | None
     filter: object | None
     sources: list[tuple[str, str | None]]
+    masks: bool = False
 
     @property
     def keys(self) -> list[str]:
@@ -36,7 +38,9 @@ class Job:
         options, entry = self.options, self.options.tokenizer_entry
         settings = [entry and entry["sha256"], self.special_ids, self.filter, dict(options.columns or {})]
         rules = [options.tokenizer.rules] if options.tokenizer and options.tokenizer.rules else []
-        first = hash_json([FORMAT.version, *settings, options.encoding, options.eod_id, *rules])
+        first = hash_json(
+            [FORMAT.version, *settings, options.encoding, options.eod_id, *rules, *["masks"] * self.masks]
+        )
         return list(itertools.accumulate(self.sources, lambda key, source: hash_json([key, *source]), initial=first))
 
     @property
@@ -46,14 +50,15 @@ class Job:
         return parts.index(None)
 
     def accept(
-        self, folder: Path, old: Manifest, skips: bool, chunks: Callable[[], Generator[Chunk, None, None]]
+        self, folder: Path, old: Manifest, skips: bool, chunks: Callable[[], Generator[Chunk, None, None]], name: str
     ) -> None:
         """Raise unless the finished corpus in `folder` is whole, and is what this job would write.
 
         Where the hash cannot say but the input may be the same, the work is done again and compared.
+        `name` is what the user calls the folder.
         """
         other = FileExistsError(
-            f"{folder} holds a corpus made from other files or options, or by other rules; "
+            f"{name} holds a corpus made from other files or options, or by other rules; "
             f"choose another folder, or replace it {_OVERWRITE}"
         )
         certain = self.trusted > len(self.sources) and old.job == self.keys[-1] and (skips or not old.dropped["bad"])

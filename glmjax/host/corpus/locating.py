@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Literal
 
 from glmjax.host.corpus import flat
-from glmjax.host.corpus.manifest import NAME, UNFINISHED
+from glmjax.host.corpus.manifest import ARRAYS, NAME, UNFINISHED
+from glmjax.host.files.remote import AnyPath, RemotePath
 
 
 def _indexes(path: Path) -> list[Path]:
@@ -14,9 +15,12 @@ def _indexes(path: Path) -> list[Path]:
     return [index] if index.is_file() else list(path.glob("*.idx"))
 
 
-def describes_corpus(file: Path) -> bool:
-    """Say whether a file is a prepared corpus's own JSON, which would otherwise pass for data."""
-    return file.name in (NAME, UNFINISHED) and any(file.parent.glob("*.starts"))
+def is_prepared_file(file: AnyPath) -> bool:
+    """Say whether a file is part of a prepared corpus. Its JSON and its `.bin` would otherwise pass for data."""
+    stem, _, suffix = (name := file.name.removesuffix(".draft")).rpartition(".")
+    if name in (NAME, UNFINISHED):
+        return file.is_file() and any(path.name.endswith(".starts") for path in file.parent.iterdir())
+    return suffix in ("idx", "sums", *ARRAYS) and file.is_file() and (file.parent / f"{stem}.starts").is_file()
 
 
 def is_flat(path: Path) -> bool:
@@ -25,9 +29,20 @@ def is_flat(path: Path) -> bool:
     return path.suffix in flat.SUFFIXES and path.is_file() and not claimed
 
 
-def is_corpus(path: Path) -> bool:
+def _is_remote_corpus(path: RemotePath) -> bool:
+    if path.is_dir():
+        names = {entry.name for entry in path.iterdir()}
+        return any(name.endswith(".idx") and f"{name.removesuffix('.idx')}.bin" in names for name in names)
+    if path.is_file():
+        return path.name.endswith((*flat.SUFFIXES, ".idx")) or is_prepared_file(path)
+    return (path.parent / f"{path.name}.idx").is_file()
+
+
+def is_corpus(path: AnyPath) -> bool:
     """Say whether `path` is a corpus, finished or not, a Megatron pair or a flat token file."""
-    if is_flat(path) or describes_corpus(path):
+    if isinstance(path, RemotePath):
+        return _is_remote_corpus(path)
+    if is_flat(path) or is_prepared_file(path):
         return True
     pairs = (index.with_suffix(".bin").is_file() for index in _indexes(path))  # TFRecord has .idx files too
     return (path / NAME).is_file() or (path / UNFINISHED).is_file() or any(pairs)
@@ -37,7 +52,7 @@ def locate(path: Path) -> tuple[Path, Literal["prepared", "pair", "flat"]]:
     """Return a prepared corpus's folder, a plain pair's prefix or a flat file, and which of them it is."""
     if is_flat(path):
         return path, "flat"
-    path = path.parent if describes_corpus(path) else path
+    path = path.parent if is_prepared_file(path) else path
     indexes = _indexes(path)
     # Opened as a plain pair, a prepared corpus would lose its loss mask.
     ours = [index.parent for index in indexes if index.with_suffix(".starts").exists()]

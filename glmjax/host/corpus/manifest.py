@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from glmjax.core.vocabulary import Vocabulary, VocabularyEntry
-from glmjax.host.corpus.arrays import damaged, naming
+from glmjax.host.atomic import naming_errors
+from glmjax.host.corpus.arrays import damaged
 from glmjax.host.formats import FileFormat
 
 NAME = "manifest.json"
@@ -34,7 +35,7 @@ def hash_json(value: object) -> str:
 
 def hash_file(path: Path) -> str:
     """Hash a file's bytes."""
-    with naming(path), path.open("rb") as file:
+    with naming_errors(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -74,7 +75,7 @@ class Manifest:
         """Read and check the manifest of a corpus."""
         path = folder / NAME
         try:
-            with naming(path):
+            with naming_errors(path):
                 fields = json.loads(path.read_bytes())
         except (ValueError, RecursionError) as error:
             raise damaged(path, f"it is not JSON ({error})") from error

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from glmjax.host.atomic import replacing
-from glmjax.host.corpus.arrays import damaged, mapped, naming
+from glmjax.host.atomic import naming_errors, replacing
+from glmjax.host.corpus.arrays import damaged, mapped
 from glmjax.host.corpus.checksums import ChecksumGuard, Guard, HashGuard, checked, checksums, count_blocks
 from glmjax.host.corpus.manifest import APPENDED_IDS, Manifest, hash_file, hash_json
 
@@ -81,13 +81,17 @@ class PreparedFiles:
 
     def has_sums(self) -> bool:
         """Say whether the `.sums` file is all that the arrays call for."""
-        with contextlib.suppress(FileNotFoundError), naming(self.path("sums")), self.path("sums").open("rb") as file:
+        with (
+            contextlib.suppress(FileNotFoundError),
+            naming_errors(self.path("sums")),
+            self.path("sums").open("rb") as file,
+        ):
             return all(file.read(len(part)) == part for part in self._sums()) and not file.read(1)
         return False
 
     def write_sums(self) -> None:
         """Write the `.sums` file for arrays that are known to be sound. The caller keeps other writers out."""
-        with naming(self.path("sums")), replacing(self.path("sums"), locked=True) as file:
+        with replacing(self.path("sums"), locked=True) as file:
             file.writelines(self._sums())
 
     def line(self, document: int) -> int:

@@ -1,7 +1,6 @@
 """`prepare`: from data files to a corpus."""
 
 import contextlib
-import errno
 import itertools
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -17,12 +16,14 @@ from glmjax.host.corpus import workers as pools
 from glmjax.host.corpus.chunks import Chunk, ChunkEncoder, RawDocument
 from glmjax.host.corpus.documents import InputOptions
 from glmjax.host.corpus.filters import Filter, identify_filter
+from glmjax.host.corpus.finding import find_sources
 from glmjax.host.corpus.jobs import Job
-from glmjax.host.corpus.manifest import APPENDED_IDS, NAME, Manifest, TokenizerEntry, vocabulary_of
+from glmjax.host.corpus.manifest import APPENDED_IDS, Manifest, vocabulary_of
 from glmjax.host.corpus.reading import Corpus
-from glmjax.host.corpus.sources import InputFile, find_sources, short_names
-from glmjax.host.corpus.writing import CorpusWriter, clean_up, locked
-from glmjax.host.files import BadRecords, Paths, skipping
+from glmjax.host.corpus.sources import ScannedInput, short_names, tokenizer_entry
+from glmjax.host.corpus.writing import CorpusWriter, explaining_a_full_disk, finished, locked
+from glmjax.host.files import BadRecords, Source, is_url, local_copy, output_folder, skipping
+from glmjax.host.files.remote import as_path
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
 
 CHUNK = 2**17
@@ -48,7 +49,7 @@ class _ChunkEnd(NamedTuple):
 
 
 def prepare(
-    files: Paths,
+    files: Source,
     out: str | os.PathLike,
     *,
     tokenizer: Tokenizer | str | os.PathLike | None = None,
@@ -72,9 +73,10 @@ def prepare(
     a finished corpus once it has checked that it is whole.
 
     Args:
-        files: Data files or folders of them, `.lazy` folders, TFRecord files, or all that `Corpus.open` takes.
+        files: Any source, such as files, a glob, a dataset or an iterable; or what `Corpus.open` takes.
             A record has `text`, and may have a `prompt` that comes before it and is not scored.
-        tokenizer: A file or a loaded tokenizer. For text, the built-in one by default.
+        out: A folder, or the URL of one. For a URL the corpus is built in a temporary folder, and nothing resumes.
+        tokenizer: Anything that `load_tokenizer` takes. For text, the built-in one by default.
         special_ids: Recorded in the manifest, by name; or a function that gives them for the vocabulary.
         keep: Given a document's text, says whether to keep it; `filter_english` is one.
         keep_version: A name for your filter, which you change whenever its answers may. Without one, no work is
@@ -95,33 +97,35 @@ def prepare(
     >>> len(corpus), len(corpus.tokens), corpus.origin(1)
     (2, 21, 'news.txt, line 2')
     """
-    folder = Path(out).expanduser()
     size = pools.cores() if workers is None else checks.integer("workers", workers, 1, 1024)
     filter_ = identify_filter(keep, keep_version)
     if scheduler is not None and (workers is not None or processes):
         raise ValueError("with a scheduler the cluster's workers tokenize; leave out workers and processes")
-    if folder.exists() and not folder.is_dir():
-        raise NotADirectoryError(f"out must be a folder, but {folder} is a file")
+    if (target := as_path(out)).exists() and not target.is_dir():
+        raise NotADirectoryError(f"out must be a folder, but {target} is a file")
     checks.flag("overwrite", overwrite)
     eod_id = None if eod_id is None else checks.integer("eod_id", eod_id)
     loaded = None if tokenizer is None else load_tokenizer(tokenizer)
+    inputs = find_sources(files, target, shards=eod_id is not None or dtype is not None)
     with ThreadPoolExecutor(size) as executor:
-        sources = list(executor.map(lambda path: InputFile.scan(path, eod_id, dtype), find_sources(files, folder)))
+        sources = list(executor.map(lambda part: ScannedInput.scan(part, eod_id, dtype), inputs))
     if dtype is not None and all(source.corpus is None for source in sources):
         raise ValueError("dtype is for flat token files (.bin or .npy), but there is none among the sources")
-    kinds = (source.holds_ids(InputOptions(None, None, columns, encoding, eod_id)) for source in sources)
-    if loaded is None and not next((ids for ids in kinds if ids is not None), False):
+    kinds = ((source, source.holds_ids(InputOptions(None, None, columns, encoding, eod_id))) for source in sources)
+    first, holds_ids = next((kind for kind in kinds if kind[1] is not None), (sources[0], False))
+    if loaded is None and not holds_ids:
         loaded = load_tokenizer()
     if keep and loaded is None:
-        raise ValueError(f"{sources[0].path} holds ids, so a filter needs the tokenizer that made them")
-    entry = _tokenizer_entry(loaded, sources)
+        raise ValueError(f"{sources[0].input} holds ids, so a filter needs the tokenizer that made them")
+    entry = tokenizer_entry(loaded, sources)
     options = InputOptions(loaded, entry, columns, encoding, eod_id)
     encoder = ChunkEncoder(loaded, keep, "<u2" if entry and entry["size"] + APPENDED_IDS <= 2**16 else "<i4")
     ids = special_ids(vocabulary_of(entry)) if callable(special_ids) else special_ids
     if not isinstance(ids, dict | None):
         raise TypeError(f"special_ids must be a dict, such as config.ids.as_dict(), got {ids!r:.80}")
     names = short_names(sources)
-    job = Job(options, ids, filter_, [(name, source.sha256) for name, source in zip(names, sources, strict=True)])
+    hashes = [(name, source.sha256) for name, source in zip(names, sources, strict=True)]
+    job = Job(options, ids, filter_, hashes, masks=bool(holds_ids) and first.corpus is None)
 
     def start_pool() -> contextlib.AbstractContextManager[pools.WorkerPool]:
         if scheduler is not None:
@@ -133,12 +137,7 @@ def prepare(
         with start_pool() as pool, contextlib.closing(_chunks(sources, options, bad, 0, 0)) as chunks:
             yield from (chunk for _, chunk in pool.in_order(chunks))
 
-    folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder), skipping(skip_bad) as bad, _explaining_a_full_disk(folder):
-        old = _existing(folder)
-        if old and not overwrite:
-            job.accept(folder, old, bad.skip, all_chunks)
-            return Corpus.open(folder, loaded)
+    def write(folder: Path, old: Manifest | None) -> None:
         with start_pool() as pool, CorpusWriter(folder, job.keys, bad.skip, encoder.dtype, old, job.trusted) as writer:
             _write(sources, options, bad, pool, writer, progress)
             if not writer.state.documents:
@@ -148,47 +147,32 @@ def prepare(
                     f"no document is left of {', '.join(names[:3])}{', ...' * (len(names) > 3)} ({counts})"
                 )
             entries = [
-                {"name": name, "sha256": source.sha256, **done}
-                for name, source, done in zip(names, sources, writer.state.done, strict=True)
+                {"name": name, "sha256": sha256, **done}
+                for (name, sha256), done in zip(job.sources, writer.state.done, strict=True)
             ]
             writer.publish(sources=entries, special_ids=ids, tokenizer=entry)
-        return Corpus.open(folder)
 
-
-def _tokenizer_entry(tokenizer: Tokenizer | None, sources: list[InputFile]) -> TokenizerEntry | None:
-    """Describe the tokenizer for the manifest, and refuse stored corpora that another one made."""
-    corpora = [source.corpus for source in sources if source.corpus is not None]
-    if tokenizer is None:
-        made = {t["sha256"]: t for corpus in corpora if corpus.manifest and (t := corpus.manifest.tokenizer)}
-        if len(made) > 1:
-            raise ValueError(f"the corpora have different tokenizers: {', '.join(t['name'] for t in made.values())}")
-        return next(iter(made.values()), None)
-    for corpus in corpora:
-        corpus.check_tokenizer(tokenizer)
-    return {"name": Path(tokenizer.name).name, "sha256": tokenizer.digest, **tokenizer.vocabulary.to_entry()}
-
-
-def _existing(folder: Path) -> Manifest | None:
-    if not (folder / NAME).exists():
-        return None
-    manifest = Manifest.read(folder)
-    clean_up(folder, manifest)
-    return manifest
+    with skipping(skip_bad) as bad, _folder_of(out, overwrite) as folder, locked(folder):
+        if (old := finished(folder)) and not overwrite:
+            job.accept(folder, old, bad.skip, all_chunks, str(target))
+        else:
+            write(folder, old)
+    return Corpus.open(out, loaded)
 
 
 @contextlib.contextmanager
-def _explaining_a_full_disk(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        advice = f"{error.strerror} in {folder}. Make room, then run the same command again to resume"
-        raise OSError(error.errno, advice) from error
+def _folder_of(out: str | os.PathLike, overwrite: bool) -> Iterator[Path]:
+    """Give the local folder to work in: for a URL, the copy of a corpus that is to stay, or else one to upload."""
+    if is_url(out) and not overwrite and Corpus.is_at(out):
+        yield local_copy(out)
+        return
+    with output_folder(out, overwrite, stale=["tokens.mask"]) as folder, explaining_a_full_disk(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
 
 
 def _chunks(
-    sources: list[InputFile], options: InputOptions, bad: BadRecords, first: int, skip: int
+    sources: list[ScannedInput], options: InputOptions, bad: BadRecords, first: int, skip: int
 ) -> Generator[tuple[_ChunkEnd, list[RawDocument]], None, None]:
     """Cut the sources into chunks, from the document after the first `skip` of source number `first`."""
     for number in range(first, len(sources)):
@@ -204,7 +188,7 @@ def _chunks(
 
 
 def _write(
-    sources: list[InputFile],
+    sources: list[ScannedInput],
     options: InputOptions,
     bad: BadRecords,
     pool: pools.WorkerPool,

@@ -20,6 +20,8 @@ from glmjax.host.corpus.arrays import blocks, damaged
 from glmjax.host.corpus.checksums import check, checked
 from glmjax.host.corpus.manifest import APPENDED_IDS, Manifest, vocabulary_of
 from glmjax.host.corpus.prepared import PreparedFiles
+from glmjax.host.files import local_copy
+from glmjax.host.files.remote import as_path
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
 
 _SAMPLED_DOCUMENTS = 64
@@ -79,6 +81,7 @@ class Corpus:
         """Map a folder that `prepare` wrote, a Megatron pair given by its prefix or either file, or a flat token file.
 
         A flat file is a `.npy` array or a `.bin` file of bare ids. Opening reads it once, to find its documents.
+        A URL is downloaded once, to `glmjax/downloads` in the user's cache folder.
 
         Args:
             tokenizer: Refused unless it matches the corpus. It gives a pair or a flat file its terminators,
@@ -93,7 +96,7 @@ class Corpus:
         """
         eod_id = None if eod_id is None else checks.integer("eod_id", eod_id)
         stated = None if dtype is None else flat.integer_type(dtype)
-        found, kind = locating.locate(Path(path).expanduser().absolute())
+        found, kind = locating.locate(local_copy(path).absolute())
         corpus: Corpus
         if kind == "flat":
             corpus = _FlatCorpus(found, eod_id, stated)
@@ -111,7 +114,7 @@ class Corpus:
     @staticmethod
     def is_at(path: str | os.PathLike) -> bool:
         """Say whether `path` is for `Corpus.open`, rather than a data file."""
-        return locating.is_corpus(Path(path).expanduser())
+        return locating.is_corpus(as_path(path))
 
     @staticmethod
     def from_lists(

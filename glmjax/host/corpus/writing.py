@@ -7,6 +7,7 @@ safely on disk. One rename, of the manifest, then switches the folder from the o
 import contextlib
 import copy
 import dataclasses
+import errno
 import itertools
 import json
 import os
@@ -18,9 +19,9 @@ from typing import IO
 
 import numpy as np
 
-from glmjax.host.atomic import replacing, sync
+from glmjax.host.atomic import naming_errors, replacing, sync
 from glmjax.host.corpus import megatron
-from glmjax.host.corpus.arrays import blocks, mapped, naming
+from glmjax.host.corpus.arrays import blocks, mapped
 from glmjax.host.corpus.chunks import Chunk
 from glmjax.host.corpus.manifest import ARRAYS, NAME, UNFINISHED, Manifest, TokenizerEntry, hash_file
 from glmjax.host.corpus.prepared import PreparedFiles
@@ -75,6 +76,18 @@ def locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
+@contextlib.contextmanager
+def explaining_a_full_disk(folder: Path) -> Iterator[None]:
+    """Add the remedy to the error of a full disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        advice = f"{error.strerror}: {error.filename or folder}. Make room, then run the same command again to resume"
+        raise OSError(error.errno, advice) from error
+
+
 def _remove(folder: Path, prefix: str) -> None:
     for suffix in ("idx", "idx.draft", "sums", "sums.draft", *ARRAYS):
         (folder / f"{Path(prefix).name}.{suffix}").unlink(missing_ok=True)
@@ -90,12 +103,21 @@ def _saved_states(folder: Path) -> list[Checkpoint]:
         raise ValueError(f"{folder / UNFINISHED} is not a record of this glmjax's work; remove it") from error
 
 
-def clean_up(folder: Path, manifest: Manifest) -> None:
+def _clean_up(folder: Path, manifest: Manifest) -> None:
     """Remove what the job that wrote `manifest` no longer needs."""
     if (saved := _saved_states(folder)) and saved[0].prefix == manifest.prefix:
         if saved[0].replaces:
             _remove(folder, saved[0].replaces)
         (folder / UNFINISHED).unlink()
+
+
+def finished(folder: Path) -> Manifest | None:
+    """Return the manifest of the corpus in a locked folder, if there is one."""
+    if not (folder / NAME).exists():
+        return None
+    manifest = Manifest.read(folder)
+    _clean_up(folder, manifest)
+    return manifest
 
 
 class CorpusWriter(contextlib.ExitStack):
@@ -139,8 +161,8 @@ class CorpusWriter(contextlib.ExitStack):
         with contextlib.ExitStack() as opened:
             for suffix, size in self._sizes(self.state).items():
                 file = self._files[suffix] = self._path(suffix).open("ab")
-                opened.callback(naming(file.name)(file.close))
-                with naming(file.name):
+                opened.callback(naming_errors(file.name)(file.close))
+                with naming_errors(file.name):
                     file.truncate(size)  # which also writes the first start, 0
             self.push(opened.pop_all())
         return self
@@ -184,7 +206,7 @@ class CorpusWriter(contextlib.ExitStack):
         state = self.state
         self._save()
         self.close()
-        with naming(self._path("idx")), replacing(self._path("idx"), locked=True) as file:
+        with replacing(self._path("idx"), locked=True) as file:
             megatron.write_index(file, mapped(self._path("starts"), "<i8", state.documents + 1), self._dtype)
         if not state.masked:
             self._path("mask").unlink()
@@ -201,9 +223,9 @@ class CorpusWriter(contextlib.ExitStack):
             tokenizer=tokenizer,
         )
         PreparedFiles(self._folder, manifest).write_sums()
-        with naming(self._folder / NAME), replacing(self._folder / NAME, locked=True) as file:
+        with replacing(self._folder / NAME, locked=True) as file:
             file.write(manifest.to_json().encode())
-        clean_up(self._folder, manifest)
+        _clean_up(self._folder, manifest)
 
     def discard(self) -> None:
         """Remove the work, which can never be finished."""
@@ -219,7 +241,7 @@ class CorpusWriter(contextlib.ExitStack):
         return dict(zip(ARRAYS, (*sizes, state.tokens * state.masked), strict=True))
 
     def _write(self, suffix: str, values: np.ndarray) -> None:
-        with naming(self._files[suffix].name):
+        with naming_errors(self._files[suffix].name):
             self._files[suffix].write(values.data)
         if (crcs := self.state.crcs) is not None:  # a new dict, since the source's start shares the old one
             self.state.crcs = crcs | {suffix: zlib.crc32(values.data, crcs.get(suffix, 0))}
@@ -235,8 +257,8 @@ class CorpusWriter(contextlib.ExitStack):
 
     def _save(self) -> None:
         for suffix, file in self._files.items():
-            with naming(self._path(suffix)):
+            with naming_errors(self._path(suffix)):
                 sync(file)
-        with naming(self._folder / UNFINISHED), replacing(self._folder / UNFINISHED, locked=True) as file:
+        with replacing(self._folder / UNFINISHED, locked=True) as file:
             file.write(json.dumps([vars(self.state), vars(self._source_start)]).encode())
         self._saved_at = time.monotonic()
