@@ -11,7 +11,7 @@ from glmjax.host.corpus.manifest import NAME, UNFINISHED, Manifest
 from glmjax.host.files import Input, Source, find_inputs, is_url
 from glmjax.host.files.inputs import FileInput
 from glmjax.host.files.remote import AnyPath, as_path
-from glmjax.host.files.roles import Role, role_of
+from glmjax.host.files.roles import FileRole, role_of
 
 _Verdict = Literal["take", "leave", "ignore"] | None
 
@@ -20,9 +20,9 @@ def _data_below(folder: AnyPath, nested: bool = True) -> Iterator[AnyPath]:
     """Yield the data files that are no part of a corpus. Links to folders count as data, and are not followed."""
     for path in folder.iterdir():
         if not path.is_dir():
-            if role_of(path) is Role.DATA and not locating.is_prepared_file(path):
+            if role_of(path) is FileRole.DATA and not locating.is_prepared_file(path):
                 yield path
-        elif nested and role_of(path) is not Role.COMPANION:
+        elif nested and role_of(path) is not FileRole.COMPANION:
             yield from [path] if isinstance(path, Path) and path.is_symlink() else _data_below(path)
 
 
