@@ -3,12 +3,14 @@
 import dataclasses
 
 from glmjax.core import checks
-from glmjax.core.config import MAX_LENGTH, BaseConfig
+from glmjax.core.config import MAX_LENGTH
+from glmjax.core.fitted import SizedConfig
 from glmjax.core.vocabulary import HasVocabulary, Vocabulary
+from glmjax.host.tokenizers import AnyTokenizer, vocabulary_of
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Config(BaseConfig):
+class Config(SizedConfig):
     """Causal language modelling on rows of L + 1 ids. The defaults are PanGu's; see docs/causal.md.
 
     Attributes:
@@ -44,6 +46,12 @@ class Config(BaseConfig):
         self._check(checks.flag, "reset_position_ids", "reset_attention_mask", "eod_mask_loss")
         self._check(checks.flag, "mask_pad_tokens", "mask_pad_labels")
         self._check(checks.choice, "loss_per", choices=("token", "example"))
+        super().__post_init__()
+
+    def idle_options(self) -> dict[str, str]:
+        if self.pad_id is None:
+            return dict.fromkeys(("mask_pad_tokens", "mask_pad_labels"), "there is no pad_id")
+        return {"mask_pad_labels": "pad_id is eod_id, which is always a target"} if self.pad_id == self.eod_id else {}
 
 
 PRESETS: dict[str, dict[str, object]] = {
@@ -54,25 +62,49 @@ PRESETS: dict[str, dict[str, object]] = {
 _VOCABULARY_SIZES = {"pangu": range(40000, 40001), "pangu_multilingual": range(128297, 129024)}
 
 
+def _is_published(name: str, vocabulary: Vocabulary) -> bool:
+    """Recognize a PanGu vocabulary by its size and, if it names any tokens, by where its `<eot>` is."""
+    if vocabulary.size not in _VOCABULARY_SIZES.get(name, ()):
+        return False
+    eod_id = PRESETS[name]["eod_id"]
+    return not vocabulary.named or vocabulary.find("<eot>") == eod_id or eod_id not in range(vocabulary.size)
+
+
+def check_published(config: Config, vocabulary: Vocabulary, owner: str, remedy: str) -> None:
+    """Refuse those of PanGu's ids that a config kept, beside another vocabulary."""
+    if (name := config.published) and not _is_published(name, vocabulary):
+        for option, id_ in PRESETS[name].items():
+            if getattr(config, option) == id_:
+                raise ValueError(f"{option}={id_} belongs to the vocabulary of {name}, not to {owner}; {remedy}")
+
+
 def preset(
-    name: str, *, corpus: HasVocabulary | None = None, tokenizer: HasVocabulary | None = None, **options: object
+    name: str,
+    *,
+    corpus: HasVocabulary | None = None,
+    tokenizer: AnyTokenizer | HasVocabulary | None = None,
+    **options: object,
 ) -> Config:
     """Return a published configuration, with any option overridden.
 
     Args:
         name: One of `PRESETS`. "megatron" has no vocabulary of its own, so it needs `eod_id` or a tokenizer.
-        corpus, tokenizer: If its vocabulary is not the preset's, it supplies ids that no text can clash with.
+        corpus, tokenizer: If its vocabulary is not the preset's, it supplies its own end of text and padding,
+            or else ids that follow it.
         options: Fields of `Config`.
 
     >>> preset("pangu", seq_length=512)
-    Config(eod_id=9, pad_id=6, seq_length=512)
+    Config(vocab_size=40000, eod_id=9, pad_id=6, seq_length=512)
     """
     settings = dict(PRESETS[checks.choice("causal preset", name, PRESETS)])
-    vocabulary = Vocabulary.of(corpus, tokenizer)
-    if vocabulary is not None and vocabulary.size not in _VOCABULARY_SIZES.get(name, ()):
+    vocabulary = vocabulary_of(corpus, tokenizer)
+    if vocabulary is not None and not _is_published(name, vocabulary):
         settings["eod_id"] = vocabulary.end_of_text
         if "pad_id" in settings:
-            settings["pad_id"] = vocabulary.size + 1
+            settings["pad_id"] = vocabulary.size + 1 if vocabulary.padding is None else vocabulary.padding
     if "eod_id" not in settings | options:
         raise ValueError(f"the {name} preset needs eod_id, the id that closes a document in your vocabulary")
-    return Config.from_options(**settings | options)
+    config = Config.from_options(**settings | options).check_effect(options, settings)
+    if vocabulary is not None:
+        return config.fitted(vocabulary)
+    return config.as_published(name, _VOCABULARY_SIZES[name][-1], options) if name in _VOCABULARY_SIZES else config

@@ -5,7 +5,7 @@ from typing import Unpack
 import numpy as np
 
 from glmjax.causal import builder
-from glmjax.causal.config import PRESETS, Config, preset
+from glmjax.causal.config import PRESETS, Config, check_published, preset
 from glmjax.causal.mindrecord import StoredRows
 from glmjax.core.batch import Batch
 from glmjax.core.draws import Stream
@@ -13,6 +13,7 @@ from glmjax.core.facts import ExportSettings
 from glmjax.core.packed import Packed
 from glmjax.core.recipe import Recipe
 from glmjax.core.rows import BaseRows, Rows
+from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.examples import Examples
 from glmjax.host.files import Paths, ReadOptions
 from glmjax.host.loader.documents import Documents
@@ -33,6 +34,20 @@ class CausalRecipe(Recipe[Config]):
 
     def load_mindrecord(self, path: Paths, data_start_index: int, **reading: Unpack[ReadOptions]) -> Examples:
         return StoredRows(open_table(path, data_start_index, reading, nested=False), reading.get("columns"))
+
+    def check_vocabulary(self, vocabulary: Vocabulary, owner: str, remedy: str) -> None:
+        check_published(self.config, vocabulary, owner, remedy)
+        super().check_vocabulary(vocabulary, owner, remedy)
+
+    def unread_options(self, examples: Examples) -> tuple[str, ...]:
+        if not isinstance(examples, StoredRows):
+            return ()
+        if self.config.seq_length not in (Config.seq_length, examples.width - 1):
+            raise ValueError(
+                f"seq_length={self.config.seq_length} has no effect on stored rows, which keep their "
+                f"{examples.width} ids; omit it, or prepare them as a corpus to cut them anew"
+            )
+        return ("seq_length",)
 
     def reader(self, documents: Documents) -> Reader:
         return documents.joined(self.config.seq_length + 1, self.config.eod_id, overlap=1)

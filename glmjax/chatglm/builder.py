@@ -33,6 +33,7 @@ def build(config: Config, row: Pairs | Conversations | Packed) -> Batch:
         config.check_packing()
     examples = row.examples if isinstance(row, Packed) else row
     if isinstance(examples, Pairs):
+        config.check_pairs()
         batch = _pairs(config, Packed.of_row(row, config.width))
     elif isinstance(examples, Conversations):
         batch = _conversations(config, Packed.of_row(row, config.conversation_width))

@@ -4,8 +4,9 @@ import dataclasses
 from typing import NamedTuple
 
 from glmjax.core import checks
-from glmjax.core.config import MAX_LENGTH, BaseConfig
+from glmjax.core.config import MAX_LENGTH
 from glmjax.core.draws import AnyArray
+from glmjax.core.fitted import SizedConfig
 
 ROLES = ("system", "user", "assistant", "observation")
 MARKERS = 2
@@ -25,7 +26,7 @@ class PairLengths(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Config(BaseConfig):
+class Config(SizedConfig):
     """ChatGLM's prompt and answer rows. Start from `preset`; docs/chatglm.md explains each option.
 
     Attributes:
@@ -81,6 +82,22 @@ class Config(BaseConfig):
                     f"seq_length={self.seq_length} is for the conversations of versions 3 and 4; "
                     "set max_source_length and max_target_length"
                 )
+        super().__post_init__()
+
+    def idle_options(self) -> dict[str, str]:
+        if self.phase == "eval":
+            return {"seq_length": "phase='eval' gives prompts of max_source_length"}
+        if self.seq_length is None:
+            return {}
+        return dict.fromkeys(("max_source_length", "max_target_length"), "seq_length is the width of conversations")
+
+    def check_pairs(self) -> None:
+        """Refuse the width of conversations for pairs to train on, whose two limits it cannot stand for."""
+        if self.phase == "train" and self.seq_length is not None:
+            raise ValueError(
+                f"seq_length={self.seq_length} is the width of conversations, and has no effect on prompts and "
+                "answers; set max_source_length and max_target_length instead"
+            )
 
     @property
     def width(self) -> int:

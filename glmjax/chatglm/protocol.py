@@ -9,7 +9,7 @@ from glmjax.chatglm import builder, source
 from glmjax.chatglm.config import MARKERS, ROLES, Config
 from glmjax.chatglm.conversations import Conversations
 from glmjax.chatglm.mindrecord import finished_examples
-from glmjax.chatglm.presets import PRESETS, preset
+from glmjax.chatglm.presets import PRESETS, check_version, preset
 from glmjax.core.batch import Batch
 from glmjax.core.draws import Stream
 from glmjax.core.facts import ExportSettings, Lengths, LoaderSettings
@@ -17,6 +17,7 @@ from glmjax.core.packed import Packed
 from glmjax.core.pairs import Pairs
 from glmjax.core.recipe import Recipe
 from glmjax.core.rows import BaseRows
+from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.examples import Examples
 from glmjax.host.files import Paths, ReadOptions
 from glmjax.host.ragged import Ragged
@@ -61,6 +62,22 @@ class ChatGlmRecipe(Recipe[Config]):
 
     def loader_settings(self) -> LoaderSettings:
         return LoaderSettings(evaluation=self.config.phase != "train")
+
+    def check_vocabulary(self, vocabulary: Vocabulary, owner: str, remedy: str) -> None:
+        check_version(self.config, vocabulary, owner, remedy)
+        super().check_vocabulary(vocabulary, owner, remedy)
+
+    def made_for(self) -> dict[str, object]:
+        config = self.config
+        names = ["version", "id_offset", "gmask_id", "role_ids"] + ["keep_cue"] * (config.version == 2)
+        names += ["phase"] * (config.phase == "train")  # examples to train on also serve for evaluation
+        return super().made_for() | {"recipe": "chatglm"} | {name: getattr(config, name) for name in names}
+
+    def unread_options(self, examples: Examples) -> tuple[str, ...]:
+        if not isinstance(examples.take(np.array([0])), Pairs):
+            return ()
+        self.config.check_pairs()
+        return ("seq_length",)
 
     def limits(self) -> Mapping[str, int]:
         return self.config.limits

@@ -1,6 +1,5 @@
 """ChatGLM's templates, and the way from text to ids and back."""
 
-import re
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -9,16 +8,13 @@ from numpy.typing import ArrayLike
 
 from glmjax.chatglm.config import ROLES, Config
 from glmjax.chatglm.conversations import Conversations
-from glmjax.chatglm.presets import V1_SIZE, check_version
 from glmjax.core import checks
 from glmjax.core.pairs import Pairs
+from glmjax.core.recipe import recipe_of
 from glmjax.core.rows import as_array
+from glmjax.core.vocabulary import LINE_BREAK
 from glmjax.host.loading import TokenizerOrPath
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
-
-_WHITE_SPACE = re.compile("\n|\t| {2,80}")
-_SPELLED = {"\n": "<n>", "\t": "<|tab|>"} | {" " * count: f"<|blank_{count}|>" for count in range(2, 81)}
-_UNSPELLED = {spelled: text for text, spelled in _SPELLED.items()}
 
 
 def _is_turn(turn: object) -> bool:
@@ -87,13 +83,13 @@ class Codec:
         checks.made_by("config", config, Config, "chatglm.preset")
         self.config = config
         self.tokenizer: Tokenizer = load_tokenizer(tokenizer)
-        check_version(config, self.tokenizer.vocabulary, self.tokenizer.name)
-        self._spells_white_space = self.tokenizer.vocabulary.size == V1_SIZE
+        remedy = "use the version's tokenizer, or give the preset this one as tokenizer="
+        recipe_of(config).check_vocabulary(self.tokenizer.vocabulary, self.tokenizer.name, remedy)
 
     def ids(self, texts: Iterable[str]) -> list[list[int]]:
         """Return each text's ids, with no template and no marker."""
-        if self._spells_white_space:
-            texts = [_WHITE_SPACE.sub(lambda match: _SPELLED[match[0]], text) for text in texts]
+        if LINE_BREAK in self.tokenizer.vocabulary.named:  # ChatGLM-6B reads the CR of a CRLF as a space
+            texts = [text.replace("\n", LINE_BREAK) for text in texts]
         encoded, offset = self.tokenizer.encode(texts), self.config.id_offset
         return [[id_ + offset for id_ in ids] for ids in encoded] if offset else encoded
 
@@ -101,10 +97,7 @@ class Codec:
         """Return the text of ids, without markers and padding."""
         config = self.config
         markers = {config.pad_id, config.gmask_id, config.sop_id, config.eos_id}
-        text = self.tokenizer.decode(id_ - config.id_offset for id_ in ids if id_ not in markers)
-        if self._spells_white_space:
-            return re.sub(r"<n>|<\|\w+\|>", lambda match: _UNSPELLED.get(match[0], match[0]), text)
-        return text
+        return self.tokenizer.decode(id_ - config.id_offset for id_ in ids if id_ not in markers)
 
     def cue_length(self) -> int:
         """Count the ids of the cue `答：` that closes each prompt, by seeing how far two prompts end alike."""

@@ -8,11 +8,14 @@ import numpy as np
 from glmjax import glm
 from glmjax.cloze.tasks import TASKS
 from glmjax.core import checks
-from glmjax.core.config import MAX_LENGTH, BaseConfig, with_data_split
+from glmjax.core.config import MAX_LENGTH, with_data_split
 from glmjax.core.draws import AnyArray
-from glmjax.core.vocabulary import HasVocabulary, Vocabulary
-from glmjax.glm.ids import PUBLISHED, SpecialIds, check_special_ids
+from glmjax.core.fitted import SizedConfig
+from glmjax.core.recipe import recipe_of
+from glmjax.core.vocabulary import HasVocabulary
+from glmjax.glm.ids import PUBLISHED, SpecialIds, special_ids_for
 from glmjax.host.templates.template import BLANK, FIRST, FIXED, SECOND
+from glmjax.host.tokenizers import AnyTokenizer, vocabulary_of
 
 MAX_PARTS = 10
 """The most parts of a pattern. All tasks' rows have this many, so that they can share a batch."""
@@ -21,7 +24,7 @@ MARKERS = 2
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Config(BaseConfig):
+class Config(SizedConfig):
     """GLM's cloze rows. Start from `preset`; docs/cloze.md explains each option.
 
     Attributes:
@@ -53,6 +56,11 @@ class Config(BaseConfig):
         self._check(checks.flag, "multi_token", "block_position_encoding")
         self._check(checks.integer, *self._given("width"), low=self.seq_length, high=MAX_LENGTH)
         self._check(checks.integer, *self._given("blank_position"))
+        super().__post_init__()
+
+    @property
+    def added_ids(self) -> tuple[int, ...]:
+        return self.ids.eos, self.ids.ENC, self.ids.MASK, self.ids.sop, self.ids.eop
 
     @functools.cached_property
     def ids(self) -> SpecialIds:
@@ -93,7 +101,7 @@ def preset(
     name: str | None = None,
     *,
     like: glm.Config | None = None,
-    tokenizer: HasVocabulary | None = None,
+    tokenizer: AnyTokenizer | HasVocabulary | None = None,
     **options: object,
 ) -> Config:
     """Return the config of a task in `TASKS`, or of no task in particular, with any field of `Config` overridden.
@@ -103,20 +111,27 @@ def preset(
         tokenizer: Supplies the special ids. Beside `like`, it must be a tokenizer that those of `like` suit.
 
     >>> preset("mnli", like=glm.preset("base"))
-    Config(task='mnli', special_ids='bert', width=640)
+    Config(vocab_size=30592, task='mnli', special_ids='bert', width=640)
     """
     settings: dict[str, object] = {"task": name}
+    vocabulary = vocabulary_of(None, tokenizer)
     if like is not None:
         if not isinstance(like, glm.Config) or like.masked_lm or like.encoder_decoder:
             raise ValueError(f"like must be a GLM config without masked_lm and encoder_decoder, got {like!r:.80}")
         settings |= {field: getattr(like, field) for field in ("special_ids", "seq_length", "block_position_encoding")}
         settings |= {
+            "vocabulary": like.vocabulary,
+            "vocab_size": None if "special_ids" in options else like.id_bound,
             "width": like.room.tokens,
             "blank_position": like.max_position_embeddings if like.sentinel_token else None,
         }
-    elif tokenizer is not None:
-        settings["special_ids"] = glm.preset("base", tokenizer=tokenizer).special_ids
+    elif vocabulary is not None:
+        settings["special_ids"] = special_ids_for(vocabulary, "bert")
     config = Config.from_options(**settings | with_data_split(options))
-    if like is not None and (vocabulary := Vocabulary.of(None, tokenizer)):
-        check_special_ids(config.special_ids, vocabulary, repr(tokenizer), "give the GLM preset this tokenizer too")
-    return config
+    if like is not None:
+        if vocabulary is not None:
+            recipe_of(config).check_vocabulary(vocabulary, repr(tokenizer), "give the GLM preset this tokenizer too")
+        return config
+    if vocabulary is not None:
+        return config.fitted(vocabulary)
+    return config.as_published("gpt2", glm.Config(special_ids="gpt2").vocab_size, options)

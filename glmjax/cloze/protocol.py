@@ -10,7 +10,8 @@ from glmjax.core.draws import Stream
 from glmjax.core.facts import ExportSettings, Lengths, LoaderSettings
 from glmjax.core.parts import Parts
 from glmjax.core.recipe import Recipe
-from glmjax.glm.ids import marker_names
+from glmjax.core.vocabulary import Vocabulary
+from glmjax.glm.ids import check_special_ids, marker_names
 from glmjax.host.examples import Examples
 from glmjax.host.files import Paths, ReadOptions
 from glmjax.host.tokenizers import Tokenizer
@@ -40,6 +41,13 @@ class ClozeRecipe(Recipe[Config]):
 
     def loader_settings(self) -> LoaderSettings:
         return LoaderSettings(evaluation=self.config.phase != "train")
+
+    def check_vocabulary(self, vocabulary: Vocabulary, owner: str, remedy: str) -> None:
+        check_special_ids(self.config.special_ids, vocabulary, owner, remedy, chosen=bool(self.config.tokenizer_name))
+        super().check_vocabulary(vocabulary, owner, remedy)
+
+    def made_for(self) -> dict[str, object]:
+        return super().made_for() | {"recipe": "cloze", "special_ids": self.config.added_ids}
 
     def export_settings(self) -> ExportSettings:
         return ExportSettings(trainers=("glm",))

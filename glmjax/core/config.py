@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from glmjax.core import checks
 
@@ -61,7 +61,7 @@ class Settings:
 
     @functools.cached_property
     def _values(self) -> tuple[object, ...]:
-        return tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+        return tuple(getattr(self, field.name) for field in dataclasses.fields(self) if field.compare)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Settings) and type(other) is type(self) and self._values == other._values
@@ -72,12 +72,13 @@ class Settings:
     def __repr__(self) -> str:
         """Show the options that differ from their defaults, and only the ends of a long list. `as_dict` has all."""
         defaults, shown = self.defaults(), []
-        for field, value in zip(dataclasses.fields(self), self._values, strict=False):
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
             if isinstance(value, tuple) and len(value) > _LONGEST_SHOWN:
                 text = f"({value[0]!r}, ... {len(value) - 2} more, {value[-1]!r})"
             else:
                 text = repr(value)
-            if field.name not in defaults or value != defaults[field.name]:
+            if field.repr and (field.name not in defaults or value != defaults[field.name]):
                 shown.append(f"{field.name}={text}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
@@ -91,6 +92,34 @@ class BaseConfig(Settings):
     >>> Config().replace(seq_length=64).as_dict()
     {'seq_length': 64}
     """
+
+    DESCRIPTIONS: ClassVar[tuple[str, ...]] = ()
+    """The options that only describe the vocabulary. A run resumes even if they have changed."""
+
+    @property
+    def id_bound(self) -> int | None:
+        """The number that the ids of rows must lie below, or None if any id will do."""
+        return None
+
+    @property
+    def tokenizer_name(self) -> str | None:
+        """The `Vocabulary.name` of the tokenizer that the config was made for, if it was given one."""
+        return None
+
+    def idle_options(self) -> dict[str, str]:
+        """Return the options that the others leave without effect, each with the reason."""
+        return {}
+
+    def check_effect(self, options: Mapping[str, object], before: Mapping[str, object]) -> Self:
+        """Refuse those of a user's `options` that are idle, unless they switch something off or are as `before`."""
+        for name, reason in self.idle_options().items():
+            if name in options and (value := getattr(self, name)) and value != before.get(name, self.defaults()[name]):
+                raise ValueError(f"{name}={options[name]!r} has no effect, since {reason}; omit it")
+        return self
+
+    def replace(self, **options: object) -> Self:
+        """Return a checked copy with some options changed. One that would have no effect is refused."""
+        return super().replace(**options).check_effect(options, vars(self))
 
     @property
     def objectives(self) -> tuple[str, ...]:

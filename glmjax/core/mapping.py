@@ -1,5 +1,6 @@
 """Runs a function of one row over a batch: compiled once, vmapped, and sharded like the rows."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
@@ -10,10 +11,13 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import PartitionSpec
 
+from glmjax.core import ids
+from glmjax.core.batch import Batch, Seq2SeqBatch
 from glmjax.core.config import BaseConfig
 from glmjax.core.draws import Stream
 from glmjax.core.forks import check_not_forked
 from glmjax.core.rows import BaseRows, PerRow, as_array
+from glmjax.core.status import Status
 
 Key = Array | np.ndarray
 _Inputs = tuple[BaseRows, *tuple[PerRow, ...]]
@@ -55,7 +59,26 @@ def map_rows(
     check_not_forked()
     if config.rows_per_group > 1 and not isinstance(rows.index, jax.core.Tracer):
         _check_groups(config.rows_per_group, rows.index)
+    if (bound := config.id_bound) is not None:
+        if not ids.on_host(rows):
+            build = _flagging(build, bound)
+        elif found := ids.first_outside(rows, bound):
+            raise ids.outside_error(f"row {found.row}", found.id, bound)
     return _compiled(build, config, (rows, *beside), key)
+
+
+@functools.cache
+def _flagging(build: Callable[..., Result], bound: int) -> Callable[..., Result]:
+    """Return a `build` whose batch has `Status.BAD_ID` for an id from `bound` on. It is kept, so as to compile once."""
+
+    def flagged(config: BaseConfig, row: BaseRows, *rest: object) -> Result:
+        built = build(config, row, *rest)
+        if not isinstance(built, Batch | Seq2SeqBatch):
+            return built
+        flag = ids.any_outside(row, bound) * np.int32(Status.BAD_ID)
+        return dataclasses.replace(built, status=built.status | flag)
+
+    return flagged
 
 
 def _check_groups(size: int, index: Array | np.ndarray) -> None:

@@ -31,6 +31,10 @@ class Packed(BaseRows, Generic[Example]):
     index: AnyArray
     widths: tuple[int, ...] = dataclasses.field(metadata={"static": True})
 
+    def id_fields(self) -> list[tuple[AnyArray, AnyArray]]:
+        fields = [(getattr(self.examples, name), field) for name, field in self.examples.ragged_fields().items()]
+        return [(ids, self.stored[field].sum(-1)) for ids, field in fields if ids.dtype != bool]
+
     @classmethod
     def of_row(cls, row: "Example | Packed[Example]", *widths: int) -> "Packed[Example]":
         """Inside a recipe, view an unpacked row of `widths` as a packed row of one example."""

@@ -93,6 +93,7 @@ class Recipe(abc.ABC, Generic[ConfigType]):
     ) -> BaseConfig:
         """Return the config of one of `presets`, with any option overridden. Override it to fit ids to a vocabulary."""
         config = cls.config_type.from_options(**cls.presets[checks.choice("preset", name, cls.presets)] | options)
+        config.check_effect(options, cls.presets[name])
         if vocabulary := Vocabulary.of(corpus, tokenizer):
             recipe_of(config).check_vocabulary(vocabulary, "this vocabulary", "give the preset other ids")
         return config
@@ -129,14 +130,30 @@ class Recipe(abc.ABC, Generic[ConfigType]):
         return LoaderSettings()
 
     def check_vocabulary(self, vocabulary: Vocabulary, owner: str, remedy: str) -> None:
-        """Raise a ValueError, which names `owner` and ends in `remedy`, if the config's ids do not suit its text."""
+        """Raise a ValueError, which names `owner` and ends in `remedy`, if the config's ids do not suit its text.
+
+        By default, that is so if the config was made for another tokenizer, or has too few ids.
+        """
+        name, bound = self.config.tokenizer_name, self.config.id_bound
+        if name is not None and not vocabulary.is_named(name):
+            raise ValueError(f"this config was made for another vocabulary than that of {owner}; {remedy}")
+        if bound is not None and bound < vocabulary.size:
+            raise ValueError(f"vocab_size={bound} is too small for the {vocabulary.size:,} ids of {owner}; {remedy}")
 
     def made_for(self) -> dict[str, object]:
         """Return the options that decide what `load` gives, which it records as `Examples.made_for`.
 
-        The loader refuses examples that recorded another value, or none, for any of them.
+        The loader refuses examples that recorded another value, or none, for any of them. Add to these.
         """
-        return {}
+        return {} if self.config.tokenizer_name is None else {"vocabulary": self.config.tokenizer_name}
+
+    def unread_options(self, examples: Examples) -> tuple[str, ...]:
+        """Name the options that this kind of examples leaves without effect, and refuse any that was set."""
+        return ()
+
+    def stated_size(self, reader: Reader) -> int:
+        """Return the count of rows by which a saved state names a source's share of a mixture."""
+        return reader.size
 
     def reader(self, documents: Documents) -> Reader:
         """Return what cuts rows from a corpus, such as `documents.joined(length, end_id)`."""

@@ -54,6 +54,12 @@ class BaseRows(PerRow):
         """Return the entries of `RAGGED` that these rows have."""
         return {name: lengths for name, lengths in self.RAGGED.items() if getattr(self, name) is not None}
 
+    def id_fields(self) -> list[tuple[AnyArray, AnyArray]]:
+        """Return each array of token ids with its lengths, also of the rows that these hold in a field."""
+        own = [(getattr(self, name), getattr(self, lengths)) for name, lengths in self.ragged_fields().items()]
+        nested = [each for value in vars(self).values() if isinstance(value, BaseRows) for each in value.id_fields()]
+        return [(ids, lengths) for ids, lengths in own if ids.dtype != bool] + nested
+
     def padded(self, length: int | None, first_row: int | jax.Array = 0, *, round_up: bool = False) -> Self:
         """Pad rows whose fields of tokens are flat arrays, and number them from `first_row`.
 

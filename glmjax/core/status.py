@@ -23,3 +23,5 @@ class Status(enum.IntFlag):
     """The row holds no example. It only keeps the batch's shape fixed, and weighs nothing."""
     SPLIT_GROUP = 32
     """A traced row index shows that the row is not in a whole, aligned group. It weighs nothing."""
+    BAD_ID = 64
+    """A traced id is negative or not below the config's `vocab_size`, so the model has no embedding for it."""

@@ -21,7 +21,7 @@ _PUBLISHED: dict[str, tuple[int, dict[int, str]]] = {
 }
 _ENDS_OF_TEXT: dict[str | None, int] = {"gpt2": 50256, "roberta": 2}
 # A chat model's eos_token closes a turn, so a token that is named for the end of a text goes before it.
-_END_NAMES = ("<|endoftext|>", "<|end_of_text|>", "<eod>", "eos_token", "</s>", "<eos>", "[EOS]", "[SEP]")
+END_NAMES = ("<|endoftext|>", "<|end_of_text|>", "<eod>", "eos_token", "</s>", "<eos>", "[EOS]", "[SEP]")
 _BUILT_IN = "eb602e92f46e"
 
 
@@ -122,10 +122,29 @@ class Vocabulary:
         """Return the id of the first of these special tokens that the tokenizer has, or None."""
         return next((self.named[name] for name in names if name in self.named), None)
 
+    def own_ids(self, wanted: Mapping[str, Sequence[str]]) -> dict[str, int]:
+        """Look up markers by their possible spellings, and leave out those that it lacks. No two get the same id.
+
+        >>> vocabulary = Vocabulary(9, (), named={"</s>": 2, "<mask>": 8})
+        >>> vocabulary.own_ids({"mask": ["[MASK]", "<mask>"], "sop": ["<sop>"]})
+        {'mask': 8}
+        """
+        found: dict[str, int] = {}
+        for marker, names in wanted.items():
+            free = [self.named[name] for name in names if name in self.named and self.named[name] not in found.values()]
+            found |= {marker: free[0]} if free else {}
+        return found
+
+    @property
+    def padding(self) -> int | None:
+        """The tokenizer's id for padding, unless it has none or pads with a token that also ends a text or a turn."""
+        own = self.find("<pad>", "[PAD]", "<|pad|>", "<|padding|>", "pad_token")
+        return None if own in (self.end_of_text, self.find("eos_token"), self.find("unk_token")) else own
+
     @property
     def end_of_text(self) -> int:
         """The id that closes a document: the tokenizer's own, or else the first past the vocabulary."""
-        own = self.find(*_END_NAMES)
+        own = self.find(*END_NAMES)
         return _ENDS_OF_TEXT.get(self.family, self.size) if own is None else own
 
 

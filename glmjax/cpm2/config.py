@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from glmjax.core import checks
-from glmjax.core.config import MAX_LENGTH, BaseConfig
+from glmjax.core.config import MAX_LENGTH
 from glmjax.core.draws import AnyArray
+from glmjax.core.fitted import SizedConfig
 from glmjax.core.pairs import Pairs
 from glmjax.core.parts import Parts
 from glmjax.cpm2.tasks import TASKS, Task, TaskLayout
@@ -41,7 +42,7 @@ class ExampleLengths(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Config(BaseConfig):
+class Config(SizedConfig):
     """CPM-2's encoder-decoder rows. Start from `cpm2.preset`; docs/cpm2.md explains each option.
 
     None stands for the task's own value.
@@ -108,6 +109,13 @@ class Config(BaseConfig):
                 f"prompt_len={self.prompt_len} leaves no room for text in {self._enc_limit} encoder ids; "
                 "lower it, or raise enc_limit and max_enc_len"
             )
+        super().__post_init__()
+
+    def idle_options(self) -> dict[str, str]:
+        idle = {} if self.layout.kind == "answer" else {"add_target_post": f"{self.task} ranks, and has no answer"}
+        if self.layout.shares is None:
+            idle["ratio_list"] = f"{self.task} puts its soft prompts first"
+        return idle
 
     @property
     def definition(self) -> Task:

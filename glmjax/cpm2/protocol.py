@@ -14,9 +14,10 @@ from glmjax.core.pairs import Pairs
 from glmjax.core.parts import Parts
 from glmjax.core.recipe import Recipe
 from glmjax.core.rows import BaseRows
+from glmjax.core.vocabulary import Vocabulary
 from glmjax.cpm2 import builder, ranking, source
 from glmjax.cpm2.config import Config
-from glmjax.cpm2.presets import preset
+from glmjax.cpm2.presets import check_published, preset
 from glmjax.cpm2.tasks import TASKS
 from glmjax.host.examples import Examples
 from glmjax.host.files import Paths, ReadOptions
@@ -61,6 +62,16 @@ class Cpm2Recipe(Recipe[Config]):
 
     def loader_settings(self) -> LoaderSettings:
         return LoaderSettings(evaluation=self.config.phase != "train")
+
+    def check_vocabulary(self, vocabulary: Vocabulary, owner: str, remedy: str) -> None:
+        check_published(self.config, vocabulary, owner, remedy)
+        super().check_vocabulary(vocabulary, owner, remedy)
+
+    def made_for(self) -> dict[str, object]:
+        config = self.config
+        made = {"recipe": "cpm2", "sentinel_ids": config.sentinel_ids, "soft_prompts": config.prompt_len is not None}
+        # Examples with answers also serve for inference, but not the other way round.
+        return super().made_for() | made | {"kind": config.layout.kind} | ({"answers": True} if config.scores else {})
 
     def limits(self) -> Mapping[str, int]:
         return self.config.limits

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from glmjax.core import checks
-from glmjax.core.config import MAX_LENGTH, BaseConfig
+from glmjax.core.config import MAX_LENGTH
+from glmjax.core.fitted import SizedConfig
 from glmjax.denoise.denoisers import Denoiser, mixture
 
 _T5_SENTINELS = tuple(range(32099, 31999, -1))
@@ -25,7 +26,7 @@ def _modes(name: str, given: Iterable[tuple[str, object]]) -> tuple[tuple[str, t
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Config(BaseConfig):
+class Config(SizedConfig):
     """Denoising of plain text. The defaults are T5's; see docs/denoisers.md.
 
     Attributes:
@@ -76,6 +77,20 @@ class Config(BaseConfig):
         if self.target_length and not self.encoder_decoder:
             raise ValueError(f"target_length={self.target_length} is a decoder's width; it needs encoder_decoder=True")
         self._check_limits()
+        super().__post_init__()
+
+    @property
+    def added_ids(self) -> tuple[int, ...]:
+        modes = [id_ for each in self.denoisers for id_ in self.mode_ids(each)]
+        return self.pad_id, self.decoder_start_id, *modes, *self._markers
+
+    @property
+    def _markers(self) -> list[int]:
+        fim = [getattr(self, name) for name in FIM_IDS if self.has_kind("fim")]
+        return [self.eos_id, *self.sentinel_ids * self.has_kind("spans"), *fim]
+
+    def idle_options(self) -> dict[str, str]:
+        return {} if self.has_kind("fim") else {"max_infills": "no denoiser fills in the middle"}
 
     def _check_limits(self) -> None:
         limits = f"seq_length={self.seq_length}" + f" and target_length={self.target_length}" * bool(self.target_length)
@@ -89,8 +104,7 @@ class Config(BaseConfig):
                 f"under {limits} a row has {self.most_spans} spans, but there are {len(self.sentinel_ids)} "
                 "sentinel_ids; give more, or lower seq_length"
             )
-        markers = [self.eos_id, *self.sentinel_ids * self.has_kind("spans")]
-        markers += [getattr(self, name) for name in FIM_IDS if self.has_kind("fim")]
+        markers = self._markers
         if len(set(markers)) < len(markers):
             twice = next(a for a, b in zip(sorted(markers), sorted(markers)[1:], strict=False) if a == b)
             raise ValueError(f"eos_id, sentinel_ids and the fim ids must all differ, but {twice} comes twice")

@@ -14,7 +14,7 @@ from glmjax.core.rows import BaseRows, Rows
 from glmjax.core.vocabulary import Vocabulary
 from glmjax.denoise import builder, source
 from glmjax.denoise.config import Config
-from glmjax.denoise.presets import PRESETS, preset
+from glmjax.denoise.presets import PRESETS, is_t5, preset
 from glmjax.host.loader.documents import Documents
 from glmjax.host.loader.readers import Reader
 
@@ -37,8 +37,19 @@ class DenoiseRecipe(Recipe[Config]):
         return super().markers() | sentinels | modes
 
     def check_vocabulary(self, vocabulary: Vocabulary, owner: str, remedy: str) -> None:
-        if vocabulary.size > Config.fim_middle_id and self.config.sentinel_ids == Config.sentinel_ids:
+        config = self.config
+        if vocabulary.size > Config.fim_middle_id and config.sentinel_ids == Config.sentinel_ids:
             raise ValueError(f"sentinel_ids are T5's, but in {owner} those ids are text; {remedy}")
+        if (
+            config.published
+            and config.sentinel_ids == Config.sentinel_ids
+            and not (is_t5(vocabulary) or vocabulary.built_in)
+        ):
+            raise ValueError(f"the special ids are T5's, not those of {owner}; {remedy}")
+        super().check_vocabulary(vocabulary, owner, remedy)
+
+    def stated_size(self, reader: Reader) -> int:
+        return reader.size_if_full if isinstance(reader, source.SpacedRows) else reader.size
 
     def reader(self, documents: Documents) -> Reader:
         return source.reader(self.config, documents)

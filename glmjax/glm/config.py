@@ -3,10 +3,12 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Mapping
 from typing import Self
 
 from glmjax.core import checks
-from glmjax.core.config import MAX_LENGTH, BaseConfig
+from glmjax.core.config import MAX_LENGTH
+from glmjax.core.fitted import FittedConfig
 from glmjax.glm.ids import SpecialIds, published_ids
 from glmjax.glm.sizes import MAX_SEGMENTS, SHORTEST_CROP, Sizes, drawn_length_weights, least_width, sizes_for
 
@@ -22,7 +24,7 @@ _SWITCHES = (
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Config(BaseConfig):
+class Config(FittedConfig):
     """GLM's blank infilling. Options have the original's names; docs/glm.md explains each.
 
     >>> config = Config(seq_length=128, bert_prob=0.75)
@@ -75,6 +77,7 @@ class Config(BaseConfig):
     make_vocab_size_divisible_by: int = 128
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._check(checks.number, *_PROBABILITIES)
         self._check(checks.flag, *_SWITCHES)
         self._check(checks.integer, "seq_length", low=3, high=MAX_LENGTH)
@@ -146,6 +149,27 @@ class Config(BaseConfig):
         step = self.make_vocab_size_divisible_by
         return math.ceil(max(self.ids.size, self.ids.eop + 1) / step) * step
 
+    @functools.cached_property
+    def id_bound(self) -> int | None:
+        return None if self.ids.size is None else self.vocab_size
+
+    def idle_options(self) -> dict[str, str]:
+        shares, spans = self.shares, "no row has span blanks"
+        idle = {
+            "bert_ratio": (not shares["bert"], spans),
+            "average_block_length": (not shares["bert"], spans),
+            "max_block_length": (not shares["bert"], spans),
+            "gap_sentence_ratio": (not shares["sentence"], "gap_sentence_prob leaves no row with sentence blanks"),
+            "gpt_infill_prob": (not shares["gpt"], "bert_prob and gap_sentence_prob leave no gpt row"),
+            "gpt_min_ratio": (not shares["gpt"], "bert_prob and gap_sentence_prob leave no gpt row"),
+            "context_mask_range": (not self.context_mask_ratio, "context_mask_ratio is 0"),
+            "random_position": (self.encoder_decoder, "encoder_decoder counts positions from 0"),
+            "shuffle_blocks": (self.encoder_decoder, "encoder_decoder keeps the spans in order"),
+            "max_sentences": (self.full_rows, "full rows have no limit on sentences"),
+            "max_documents": (self.full_rows and not self.isolates, "full rows limit only isolated documents"),
+        }
+        return {name: reason for name, (applies, reason) in idle.items() if applies}
+
     @property
     def objectives(self) -> tuple[str, ...]:
         return ("bert", "sentence", "gpt")
@@ -189,10 +213,13 @@ class Config(BaseConfig):
 
     def replace(self, **options: object) -> Self:
         """Return a checked copy. As in `preset`, a longer row raises `max_position_embeddings` unless it is given."""
-        config = super().replace(**options)
+        return super().replace(**options).with_positions(options)
+
+    def with_positions(self, options: Mapping[str, object]) -> Self:
+        """Raise `max_position_embeddings` to a `seq_length` that a user's `options` give without it."""
         if options.keys() & {"seq_length", "max_position_embeddings"} == {"seq_length"}:
-            return config.replace(max_position_embeddings=max(config.max_position_embeddings, config.seq_length))
-        return config
+            return dataclasses.replace(self, max_position_embeddings=max(self.max_position_embeddings, self.seq_length))
+        return self
 
     @property
     def rows_per_group(self) -> int:

@@ -4,7 +4,20 @@ import dataclasses
 
 from glmjax.core import checks
 from glmjax.core.config import Settings
-from glmjax.core.vocabulary import Vocabulary
+from glmjax.core.vocabulary import END_NAMES, Vocabulary
+
+_APPENDED = ("eos", "ENC", "MASK", "sop", "eop", "gMASK", "sMASK", "dBLOCK")
+SPELLINGS = {
+    "MASK": ("[MASK]", "<mask>", "mask_token"),
+    "gMASK": ("[gMASK]",),
+    "sMASK": ("[sMASK]",),
+    "sop": ("<sop>", "<|startofpiece|>"),
+    "eop": ("<eop>", "<|endofpiece|>"),
+    "dBLOCK": ("<dBLOCK>", "[dBLOCK]"),
+    "eos": END_NAMES,  # after eop, which ChatGLM-6B calls its eos_token
+    "ENC": ("<ENC>", "[CLS]", "cls_token", "<s>", "<|begin_of_text|>"),
+}
+"""How tokenizers spell GLM's special tokens."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -64,9 +77,14 @@ class SpecialIds(Settings):
     @classmethod
     def after(cls, vocab_size: int) -> "SpecialIds":
         """Append all the special ids to a vocabulary of your own that has `vocab_size` entries."""
-        names = ("eos", "ENC", "MASK", "sop", "eop", "gMASK", "sMASK", "dBLOCK")
-        first = checks.integer("vocab_size", vocab_size, 1)
-        return cls.from_options(**{name: id_ for id_, name in enumerate(names, first)}, size=first + len(names))
+        return cls.of(Vocabulary(checks.integer("vocab_size", vocab_size, 1), ()))
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary) -> "SpecialIds":
+        """Take a vocabulary's own special tokens, and append those that it lacks."""
+        own = vocabulary.own_ids(SPELLINGS)
+        appended = {name: id_ for id_, name in enumerate((n for n in _APPENDED if n not in own), vocabulary.size)}
+        return cls.from_options(**own, **appended, size=vocabulary.size + len(appended))
 
     def with_sentinels(self, count: int) -> "SpecialIds":
         """Append MASK1, sop1, MASK2, ... to the vocabulary, for `count` pairs with the plain one."""
@@ -98,17 +116,35 @@ def published_ids(name: str, *, task_mask: bool = False, dblock: bool = False) -
     return ids.replace(**{added: id_ for id_, added in enumerate(names, ids.size)}, size=ids.size + len(names))
 
 
-def check_special_ids(special_ids: str | SpecialIds, vocabulary: Vocabulary, owner: str, remedy: str) -> None:
-    """Refuse special ids that were chosen for another vocabulary than that of `owner`."""
+def special_ids_for(vocabulary: Vocabulary | None, published: str) -> str | SpecialIds:
+    """Return the `published` ids if they suit the vocabulary, or else its own."""
+    if vocabulary is None:
+        return published
+    if vocabulary.family is None:
+        return SpecialIds.of(vocabulary)
+    return (
+        published if published.startswith(vocabulary.family) else vocabulary.family.replace("chinese", "chinese_fixed")
+    )
+
+
+def check_special_ids(
+    special_ids: str | SpecialIds, vocabulary: Vocabulary, owner: str, remedy: str, *, chosen: bool = False
+) -> None:
+    """Refuse special ids that are for another vocabulary than that of `owner`.
+
+    Published ids that no text has may be tried on the built-in tokenizer, or be `chosen` beside any other.
+    """
     if isinstance(special_ids, str):
         ids = PUBLISHED[special_ids]
         clear = vocabulary.family is None and vocabulary.size <= min(ids.eos, ids.ENC, ids.MASK)
-        if not clear and vocabulary.family != special_ids.removesuffix("_fixed"):
+        if not (clear and (chosen or vocabulary.built_in)) and vocabulary.family != special_ids.removesuffix("_fixed"):
             raise ValueError(f"special_ids={special_ids!r} are not those of {owner}; {remedy}")
     elif special_ids.size is not None and special_ids.size < vocabulary.size:
         raise ValueError(f"special_ids are for {special_ids.size:,} ids, but {owner} has {vocabulary.size:,}; {remedy}")
 
 
 def marker_names(ids: SpecialIds) -> dict[int, str]:
-    """Name each special id. Where two share one, the first name holds."""
-    return {id_: name for name, id_ in reversed(ids.as_dict().items()) if isinstance(id_, int) and name != "size"}
+    """Name each special id. Where two share one, the first name holds, but a marker that is also eop shows both."""
+    named = {id_: name for name, id_ in reversed(ids.as_dict().items()) if isinstance(id_, int) and name != "size"}
+    shared = [name for name in ("gMASK", "sMASK", "dBLOCK") if getattr(ids, name) == ids.eop]
+    return named | {ids.eop: "/".join([*shared, "eop"])}

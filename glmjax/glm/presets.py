@@ -3,10 +3,11 @@
 from typing import Any
 
 from glmjax.core import checks
-from glmjax.core.vocabulary import HasVocabulary, Vocabulary
+from glmjax.core.vocabulary import HasVocabulary
 from glmjax.glm.config import Config
 from glmjax.glm.glm130b import presets as glm130b
-from glmjax.glm.ids import SpecialIds
+from glmjax.glm.ids import special_ids_for
+from glmjax.host.tokenizers import AnyTokenizer, vocabulary_of
 
 _LARGE = {
     "task_mask": True,
@@ -31,14 +32,18 @@ PRESETS: dict[str, dict[str, object]] = {
 
 
 def preset(
-    name: str, *, corpus: HasVocabulary | None = None, tokenizer: HasVocabulary | None = None, **options: object
+    name: str,
+    *,
+    corpus: HasVocabulary | None = None,
+    tokenizer: AnyTokenizer | HasVocabulary | None = None,
+    **options: object,
 ) -> Config | Any:  # a plain union would make every caller narrow it
     """Return a published configuration, with any option overridden.
 
     Args:
         name: One of `PRESETS`, or "130B", which gives a `glm130b.Config`.
         corpus, tokenizer: Either supplies `sentence_ends`. If its vocabulary is not the preset's,
-            it supplies special ids that no text can clash with, too.
+            it supplies the special ids too: its own, and after it those that it lacks.
         options: Fields of `Config`.
 
     >>> preset("roberta_large", seq_length=128)
@@ -47,13 +52,7 @@ def preset(
     if checks.choice("GLM preset", name, [*PRESETS, *glm130b.PRESETS]) in glm130b.PRESETS:
         return glm130b.preset(name, corpus=corpus, tokenizer=tokenizer, **options)
     settings = {"split": "949,50,1", **PRESETS[name]}
-    if vocabulary := Vocabulary.of(corpus, tokenizer):
-        settings["sentence_ends"] = vocabulary.sentence_ends
-        if vocabulary.family is None:
-            settings["special_ids"] = SpecialIds.after(vocabulary.size)
-        elif not str(settings["special_ids"]).startswith(vocabulary.family):
-            settings["special_ids"] = vocabulary.family.replace("chinese", "chinese_fixed")
-    config = Config.from_options(**settings | options)
-    if "max_position_embeddings" not in options and config.seq_length > config.max_position_embeddings:
-        return config.replace(max_position_embeddings=config.seq_length)
-    return config
+    if vocabulary := vocabulary_of(corpus, tokenizer):
+        settings["special_ids"] = special_ids_for(vocabulary, str(settings["special_ids"]))
+        settings |= {"sentence_ends": vocabulary.sentence_ends, "vocabulary": vocabulary.name}
+    return Config.from_options(**settings | options).check_effect(options, settings).with_positions(options)

@@ -46,7 +46,8 @@ class GlmRecipe(Recipe[Config]):
         )
 
     def check_vocabulary(self, vocabulary: Vocabulary, owner: str, remedy: str) -> None:
-        check_special_ids(self.config.special_ids, vocabulary, owner, remedy)
+        check_special_ids(self.config.special_ids, vocabulary, owner, remedy, chosen=bool(self.config.tokenizer_name))
+        super().check_vocabulary(vocabulary, owner, remedy)
 
     def reader(self, documents: Documents) -> Reader:
         return GlmRows(documents.corpus, documents.part, self.config, documents.stream, documents.shards)

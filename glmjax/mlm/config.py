@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import re
+from typing import ClassVar
 
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, BaseConfig
@@ -46,6 +47,8 @@ class Config(BaseConfig):
     >>> Config(mlm_probability=0.4, seq_length=128)
     Config(seq_length=128, mlm_probability=0.4)
     """
+
+    DESCRIPTIONS: ClassVar[tuple[str, ...]] = ("vocabulary",)
 
     seq_length: int = 512
     mlm_probability: float = 0.15
@@ -112,6 +115,10 @@ class Config(BaseConfig):
             raise ValueError(f"segmenter={self.segmenter!r} finds words for whole-word masking; set whole_word=True")
         if self.piece_edges is None or self.piece_bytes is None:
             raise ValueError("a segmenter must read the pieces; give mlm.preset both segmenter= and tokenizer=")
+
+    @property
+    def id_bound(self) -> int:
+        return self.vocab_size
 
     @property
     def objectives(self) -> tuple[str, ...]:

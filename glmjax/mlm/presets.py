@@ -7,7 +7,7 @@ from typing import Any
 
 from glmjax.core import checks
 from glmjax.core.vocabulary import HasVocabulary, Vocabulary
-from glmjax.host.tokenizers import Tokenizer, load_tokenizer
+from glmjax.host.tokenizers import AnyTokenizer, Tokenizer, load_tokenizer
 from glmjax.mlm.config import NAMED_IDS, Config
 from glmjax.mlm.pieces import piece_tables
 
@@ -20,11 +20,6 @@ _PUBLISHED_SIZES = {"bert": 30522, "roberta": 50265}
 _PUBLISHED_LENGTH = 512
 _NAMED_TOKENS = (("[CLS]", "[SEP]", "[MASK]", "[PAD]"), ("<s>", "</s>", "<mask>", "<pad>"))
 _BRACKETED = re.compile(r"\[(?!unused)[A-Za-z][\w-]*\]|</?[A-Za-z][\w-]*>|<\|.+\|>")
-
-
-def vocabulary_name(vocabulary: Vocabulary) -> str:
-    """Return a short hash of all that a corpus knows of its tokenizer."""
-    return vocabulary.name[:12]
 
 
 def _tokenizer_ids(tokenizer: Tokenizer, given: dict[str, int]) -> dict[str, object]:
@@ -50,7 +45,7 @@ def _ids(
     """Return the special ids and the vocabulary's size from the best source that there is."""
     given = {option: checks.integer(option, options[option]) for option in NAMED_IDS if option in options}
     vocabulary = Vocabulary.of(corpus, tokenizer)
-    size, known_as = (vocabulary.size, vocabulary_name(vocabulary)) if vocabulary else (None, None)
+    size, known_as = (vocabulary.size, vocabulary.name) if vocabulary else (None, None)
     if tokenizer is not None:
         ids: dict[str, Any] = _tokenizer_ids(tokenizer, given)
     elif vocabulary is not None and vocabulary.family in PRESETS:
@@ -78,7 +73,7 @@ def _positions(name: str, pad_id: int) -> dict[str, int]:
 
 
 def preset(
-    name: str, *, corpus: HasVocabulary | None = None, tokenizer: Tokenizer | None = None, **options: object
+    name: str, *, corpus: HasVocabulary | None = None, tokenizer: AnyTokenizer | None = None, **options: object
 ) -> Config:
     """Return a published configuration, with any option overridden.
 
@@ -95,10 +90,9 @@ def preset(
     """
     checks.choice("masked-LM preset", name, PRESETS)
     Config.check_names(options)
-    if not isinstance(tokenizer, Tokenizer | None):
-        raise TypeError(f"tokenizer must come from load_tokenizer, got {tokenizer!r:.80}")
-    if tokenizer is None and corpus is not None and Vocabulary.of(corpus, None) == load_tokenizer().vocabulary:
-        tokenizer = load_tokenizer()
+    stored = Vocabulary.of(corpus, None)
+    if tokenizer is not None or (stored and stored.built_in):
+        tokenizer = load_tokenizer(tokenizer)
     settings = _ids(name, corpus, tokenizer, options)
     if checks.flag("whole_word", options.get("whole_word", False)):
         if tokenizer is not None:

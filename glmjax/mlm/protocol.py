@@ -10,7 +10,7 @@ from glmjax.host.loader.documents import Documents
 from glmjax.host.loader.readers import Reader
 from glmjax.mlm import builder
 from glmjax.mlm.config import Config
-from glmjax.mlm.presets import PRESETS, preset, vocabulary_name
+from glmjax.mlm.presets import PRESETS, preset
 from glmjax.mlm.source import FramedRows
 
 
@@ -29,13 +29,13 @@ class MaskedLMRecipe(Recipe[Config]):
         config = self.config
         appended = sum(id_ >= vocabulary.size for id_ in config.special_ids)
         if config.vocab_size != vocabulary.size + appended:
-            if config.vocabulary == vocabulary_name(vocabulary):
+            if config.vocabulary and vocabulary.is_named(config.vocabulary):
                 remedy = "leave vocab_size to the preset: random tokens are drawn below it, and a model may have more"
             raise ValueError(
                 f"vocab_size={config.vocab_size} does not suit {owner}, which has {vocabulary.size} ids "
                 f"before the {appended} special ids that the config appends; {remedy}"
             )
-        if config.vocabulary not in (None, vocabulary.family, vocabulary_name(vocabulary)):
+        if config.vocabulary and config.vocabulary != vocabulary.family and not vocabulary.is_named(config.vocabulary):
             raise ValueError(f"this config was made for another vocabulary than {owner}; {remedy}")
 
     def reader(self, documents: Documents) -> Reader:

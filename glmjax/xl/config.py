@@ -4,12 +4,15 @@ import dataclasses
 
 from glmjax import glm
 from glmjax.core import checks
-from glmjax.core.config import MAX_LENGTH, BaseConfig
+from glmjax.core.config import MAX_LENGTH
+from glmjax.core.fitted import SizedConfig
 from glmjax.core.vocabulary import HasVocabulary
+from glmjax.glm.ids import special_ids_for
+from glmjax.host.tokenizers import AnyTokenizer, vocabulary_of
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Config(BaseConfig):
+class Config(SizedConfig):
     """Left-to-right rows that also attend to a memory of the tokens before them.
 
     Attributes:
@@ -35,6 +38,7 @@ class Config(BaseConfig):
         self._check(checks.integer, "mem_length", high=MAX_LENGTH)
         self._check(checks.flag, "same_length")
         self._check(checks.integer, *self._given("loader_scatter"), low=1, high=MAX_LENGTH)
+        super().__post_init__()
 
 
 PRESETS: dict[str, dict[str, object]] = {"transformer-xl": {}}
@@ -44,7 +48,7 @@ def preset(
     name: str = "transformer-xl",
     *,
     corpus: HasVocabulary | None = None,
-    tokenizer: HasVocabulary | None = None,
+    tokenizer: AnyTokenizer | HasVocabulary | None = None,
     **options: object,
 ) -> Config:
     """Return the config of GLM's `--transformer-xl` mode, which ends documents with GLM's eos.
@@ -54,8 +58,10 @@ def preset(
         options: Fields of `Config`.
 
     >>> preset(mem_length=256)
-    Config(eos_id=0, mem_length=256)
+    Config(vocab_size=30592, eos_id=0, mem_length=256)
     """
     settings = PRESETS[checks.choice("Transformer-XL preset", name, PRESETS)]
-    eos_id = glm.preset("base", corpus=corpus, tokenizer=tokenizer).ids.eos
-    return Config.from_options(**{"eos_id": eos_id} | settings | options)
+    vocabulary = vocabulary_of(corpus, tokenizer)
+    like = glm.Config(special_ids=special_ids_for(vocabulary, "bert"))
+    config = Config.from_options(**{"eos_id": like.ids.eos} | settings | options)
+    return config.as_published("bert", like.vocab_size, options) if vocabulary is None else config.fitted(vocabulary)

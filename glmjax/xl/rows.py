@@ -34,3 +34,6 @@ class XLRows(BaseRows):
     loss_mask: AnyArray
     ends: AnyArray
     history: AnyArray
+
+    def id_fields(self) -> list[tuple[AnyArray, AnyArray]]:
+        return [(self.tokens, self.lengths + (self.lengths > 0))]

@@ -58,8 +58,9 @@ def test_presets_take_ids_that_no_text_has():
     def corpus(size, family=None):
         return SimpleNamespace(vocabulary=Vocabulary(size, (), family))
 
-    assert causal.preset("pangu") == causal.preset("pangu", corpus=corpus(40000)) == causal.Config(eod_id=9, pad_id=6)
-    assert causal.preset("pangu", corpus=corpus(500)) == causal.Config(eod_id=500, pad_id=501)
+    assert causal.preset("pangu") == causal.preset("pangu", corpus=corpus(40000))
+    assert causal.preset("pangu") == causal.Config(eod_id=9, pad_id=6, vocab_size=40000)
+    assert causal.preset("pangu", corpus=corpus(500)) == causal.Config(eod_id=500, pad_id=501, vocab_size=502)
     assert causal.preset("megatron", tokenizer=corpus(50257, "gpt2")).eod_id == 50256
     assert causal.preset("megatron", corpus=corpus(500), eod_id=7).eod_id == 7
     with pytest.raises(ValueError, match="needs eod_id"):

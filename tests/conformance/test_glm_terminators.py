@@ -27,7 +27,8 @@ def test_terminators(family):
     reference.data("glm")  # without third-party files, download none either
     vocabulary = load_tokenizer(tokenizer_file(family)).vocabulary
     assert vocabulary.family == family
+    line_break = [3] * (family == "chinese")  # <n> ends a sentence here, but not in the original
     for case in cases:
-        assert list(vocabulary.sentence_ends) == case["expected"]["objectives"]
+        assert list(vocabulary.sentence_ends) == line_break + case["expected"]["objectives"]
         # The original draws rows with a smaller set, which lacks the Chinese terminators.
         assert set(case["expected"]["corpus_rows"]) <= set(vocabulary.sentence_ends)

@@ -86,7 +86,7 @@ def test_another_vocabulary_gets_markers_past_its_end_that_no_length_moves():
         ({"denoisers": [{"mode": "Q"}]}, "unknown mode 'Q'"),
         ({"modes": [1, 2]}, "must map names to ids"),
         ({"eos_id": 32099}, "32099 comes twice"),
-        ({"tokenizer": "spiece.model"}, "load_tokenizer"),
+        ({"tokenizer": 3}, "load_tokenizer"),
     ],
 )
 def test_refusals(options, message):

@@ -136,7 +136,7 @@ def test_token_offsets_past_32_bits(tmp_path):
 def test_a_config_without_terminators_takes_the_corpus_s():
     source = corpus()
     source.vocabulary = glmjax.core.vocabulary.Vocabulary(9000, (5, 6))
-    bare = glm.preset("base", seq_length=64, special_ids="gpt2")
+    bare = glm.preset("base", seq_length=64, special_ids=glm.SpecialIds.after(9000))
     assert_same(glmjax.Loader(source, bare, 16)[0], glmjax.Loader(source, bare.replace(sentence_ends=(5, 6)), 16)[0])
 
 

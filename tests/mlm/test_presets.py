@@ -100,7 +100,7 @@ def test_a_config_with_tables_is_a_plain_small_value(kinds):
         ({"segmenter": str.split, "whole_word": True}, "module:function"),
         ({"segmenter": "jieba", "whole_word": True}, "tokenizer="),
         ({"piece_edges": [1], "whole_word": True}, "is a table"),
-        ({"tokenizer": "roberta-base"}, "load_tokenizer"),
+        ({"tokenizer": 3}, "load_tokenizer"),
     ],
 )
 def test_bad_options_are_refused(options, message):

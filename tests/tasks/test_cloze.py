@@ -37,7 +37,7 @@ class Words(Tokenizer):
         raise NotImplementedError
 
 
-WORDS, CONFIG = Words(), cloze.preset(seq_length=40)
+WORDS, CONFIG = Words(), cloze.preset(seq_length=40, special_ids=glm.Config(special_ids="gpt2").ids)
 A, B = ['"The ferry left at noon!', "Boats sail. " * 20], ["When did it, the boat, leave?", "Why so late? " * 9]
 TEXTS = [(a, b) for a in A for b in B]
 TABLES = {  # the header, or None; a row's cells; the labels

@@ -24,9 +24,10 @@ def test_a_preset_reads_its_vocabulary_and_prints_in_a_few_lines(recipe, name):
     preset = MODULES[recipe.config_type].preset
     assert given.keys() <= inspect.signature(preset).parameters.keys()
     assert len(repr(preset(name, **given))) < 400
-    for argument in given:
-        with pytest.raises(TypeError, match=f"{argument} must come from"):
-            preset(name, **given | {argument: "a path"})
+    with pytest.raises(FileNotFoundError, match="there is no tokenizer at no/such/file"):
+        preset(name, **given | {"tokenizer": "no/such/file"})
+    with pytest.raises((TypeError, ValueError), match=r"corpus must come from|unknown option 'corpus'"):
+        preset(name, **given | {"corpus": "a path"})
 
 
 @pytest.mark.parametrize("name", ["base", "10B_longer"])

@@ -3,11 +3,13 @@
 import dataclasses
 import functools
 import math
+from typing import ClassVar
 
 import numpy as np
 
 from glmjax.core import checks
-from glmjax.core.config import MAX_LENGTH, BaseConfig
+from glmjax.core.config import MAX_LENGTH
+from glmjax.core.fitted import FittedConfig
 from glmjax.glm.sizes import drawn_length_weights
 
 MASK, GMASK, TASK = range(3)
@@ -22,7 +24,7 @@ _DEVIATIONS = 6
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Config(BaseConfig):
+class Config(FittedConfig):
     """GLM-130B's blank infilling. The defaults are the published values, apart from `full_rows`.
 
     Attributes:
@@ -38,11 +40,14 @@ class Config(BaseConfig):
         mask_ratio, average_block_length: The share of a MASK sample that is blanked, and the spans' Poisson mean.
         short_seq_prob, single_span_prob: The chances that a MASK sample is shortened, and that it has one span only.
         multi_task_ratio: The share of the steps that come from the loader's `tasks`. The published run had 0.05.
+        num_tokens: How many ids the tokenizer has. `preset` sets it, and `vocab_size` counts it.
 
     >>> config = Config(full_rows=False)
     >>> config.slot, config.text_length, config.vocab_size
     (512, 2000, 150528)
     """
+
+    DESCRIPTIONS: ClassVar[tuple[str, ...]] = ("vocabulary", "num_tokens")
 
     seq_length: int = 2048
     samples: int = 4
@@ -66,15 +71,17 @@ class Config(BaseConfig):
     multi_task_ratio: float = 0.0
     # Read by the model
     make_vocab_size_divisible_by: int = 768
+    num_tokens: int = dataclasses.field(default=0, repr=False)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._check(checks.number, *_PROBABILITIES)
         self._check(checks.flag, "full_rows", "aggregate_gpt_sample")
         self._check(checks.integer, "seq_length", "make_vocab_size_divisible_by", low=1, high=MAX_LENGTH)
         self._check(checks.integer, "samples", low=1, high=1024)
         self._check(checks.number, "average_block_length", low=0.01, high=_SPAN_LIMIT)
         self._check(checks.choice, "positions", choices=("1d", "unified", "2d"))
-        self._check(checks.integer, *MARKERS, "eod_id")
+        self._check(checks.integer, *MARKERS, "eod_id", "num_tokens")
         if not isinstance(self.split, str):
             raise TypeError(f"split must be a string such as '949,50,1', got {self.split!r}")
         ids = {name: getattr(self, name) for name in (*MARKERS, "eod_id")}
@@ -96,7 +103,20 @@ class Config(BaseConfig):
     def vocab_size(self) -> int:
         """The size of the model's embedding table, padded to `make_vocab_size_divisible_by`."""
         step = self.make_vocab_size_divisible_by
-        return (max(getattr(self, name) for name in (*MARKERS, "eod_id")) // step + 1) * step
+        return (max(self.num_tokens - 1, *(getattr(self, name) for name in (*MARKERS, "eod_id"))) // step + 1) * step
+
+    @functools.cached_property
+    def id_bound(self) -> int | None:
+        """Special ids of the user's own do not tell the size of the vocabulary, unless `num_tokens` is set too."""
+        return self.vocab_size if self.num_tokens or self.mask_id == Config.mask_id else None
+
+    def idle_options(self) -> dict[str, str]:
+        if self.gpt_prob == 0:
+            return dict.fromkeys(("min_gmask_ratio", "aggregate_gpt_sample"), "gpt_prob=0 leaves no gMASK row")
+        if self.gpt_prob == 1:
+            names = ("mask_ratio", "average_block_length", "single_span_prob")
+            return dict.fromkeys(names, "gpt_prob=1 leaves no MASK row")
+        return {}
 
     @property
     def num_positions(self) -> int:

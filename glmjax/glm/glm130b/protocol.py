@@ -44,6 +44,10 @@ class Glm130bRecipe(Recipe[Config]):
 
     def check_vocabulary(self, vocabulary: Vocabulary, owner: str, remedy: str) -> None:
         check_vocabulary(self.config, vocabulary, owner, remedy)
+        super().check_vocabulary(vocabulary, owner, remedy)
+
+    def made_for(self) -> dict[str, object]:
+        return super().made_for() | {"recipe": "glm130b", "samples": self.config.samples}
 
     def reader(self, documents: Documents) -> Reader:
         return TextPieces(documents.corpus, documents.part, self.config)

@@ -7,9 +7,9 @@ import numpy as np
 
 from glmjax.core import checks
 from glmjax.core.pairs import Pairs
+from glmjax.core.recipe import recipe_of
 from glmjax.glm.glm130b import tasks
 from glmjax.glm.glm130b.config import Config
-from glmjax.glm.glm130b.presets import check_vocabulary
 from glmjax.glm.glm130b.tasks import TaskRows
 from glmjax.host.corpus import Corpus
 from glmjax.host.examples import Examples, hash_arrays
@@ -83,9 +83,12 @@ def load_tasks(
     if isinstance(source, Pairs):
         return GroupedPairs(Ragged.from_rows(source, tasks.limits(config)), config.samples)
     tokenizer = load_tokenizer(tokenizer)
-    check_vocabulary(config, tokenizer.vocabulary, "the tokenizer", "give the preset this tokenizer as tokenizer=")
+    recipe = recipe_of(config)
+    recipe.check_vocabulary(tokenizer.vocabulary, "the tokenizer", "give the preset this tokenizer as tokenizer=")
     with skipping(reading.get("skip_bad", False)) as bad:
         reading["skip_bad"] = bad
         records, encode = read_records(source, _COLUMNS, **reading), functools.partial(_encode, tokenizer)
         pairs = load_examples(source, records, _parse, encode, bad, tasks.limits(config))
-    return GroupedPairs(pairs, config.samples, tokenizer.digest)
+    grouped = GroupedPairs(pairs, config.samples, tokenizer.digest)
+    grouped.made_for = recipe.made_for()
+    return grouped

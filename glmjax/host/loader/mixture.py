@@ -33,11 +33,21 @@ def _source(source: DataSource) -> Corpus | Examples:
 
 def check_one_tokenizer(sources: Mapping[str, "DataSource | Mixture | None"]) -> None:
     """Refuse sources in which one id would mean different text. Those whose tokenizer is unknown pass."""
-    made = {
-        each.tokenizer_digest: f"{(each.path if isinstance(each, Corpus) else None) or name}"
+    known = [
+        (each.tokenizer_digest, each, name)
         for name, source in sources.items()
         for each in (source.sources if isinstance(source, Mixture) else [source])
         if isinstance(each, Corpus | Examples) and each.tokenizer_digest
+    ]
+    # One vocabulary may come from several files, such as a vocab.txt and a tokenizer.json.
+    pieces = {
+        digest: each.vocabulary.pieces_hash
+        for digest, each, _ in known
+        if isinstance(each, Corpus) and each.vocabulary and each.vocabulary.pieces_hash
+    }
+    made = {
+        pieces.get(digest, digest): f"{(each.path if isinstance(each, Corpus) else None) or name}"
+        for digest, each, name in known
     }
     if len(made) > 1:
         raise ValueError(

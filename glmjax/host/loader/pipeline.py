@@ -1,22 +1,25 @@
 """Checks a loader's source, config and options, and opens the readers that they ask for."""
 
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, BaseConfig
 from glmjax.core.draws import Stream
 from glmjax.core.facts import LoaderSettings
 from glmjax.core.recipe import Recipe
+from glmjax.core.vocabulary import LINE_BREAK
 from glmjax.host.corpus import Corpus
 from glmjax.host.examples import Examples
-from glmjax.host.loader import split
+from glmjax.host.loader import ids, split
 from glmjax.host.loader.batches import BatchReader, OpenSource
 from glmjax.host.loader.documents import Documents
 from glmjax.host.loader.mixture import PERIOD, DataSource, Mixture, check_one_tokenizer, quotas
 from glmjax.host.loader.order import ORDERS, Order
 from glmjax.host.loader.packed import PackedRows
 from glmjax.host.loader.readers import ExampleRows, Reader
+from glmjax.host.loader.state import Loose
 from glmjax.host.ragged import Ragged
 
 
@@ -95,10 +98,15 @@ class Pipeline:
             rows.order(self.order, rows.size, stream.fork("order"), *settings)
             for rows, stream in zip(readers, streams, strict=True)
         ]
-        sources = map(OpenSource, names, readers, orders, self._quotas(orders))
+        config = self.recipe.config
+        checked = [ids.checked_reader(*each, config) for each in zip(readers, self.mixture.sources, strict=True)]
+        sources = map(OpenSource, names, checked, orders, self._quotas(orders))
         self.batches = BatchReader([source for source in sources if source.quota])
+        examples = [source for source in self.mixture.sources if isinstance(source, Examples)]
+        unread = [set(self.recipe.unread_options(source)) for source in examples] or [set()]
+        self._loose = {*config.DESCRIPTIONS, *config.idle_options(), *set.intersection(*unread)}
         # A state names a mixture by its sources' full rows, also where a reader cuts shorter ones.
-        sizes = [getattr(rows, "size_if_full", rows.size) for rows in readers]
+        sizes = list(map(self.recipe.stated_size, readers))
         stated = self._quotas([dataclasses.replace(each, size=size) for each, size in zip(orders, sizes, strict=True)])
         self._stated_quotas = [[name, quota] for name, quota in zip(names, stated, strict=True) if quota]
 
@@ -115,6 +123,8 @@ class Pipeline:
         called = "the source" if name is None else f"source {name}"
         if not len(source):
             raise ValueError(f"{called} is empty")
+        if isinstance(source, Examples):
+            ids.check_made_for(self.recipe, source, called)
         part = self._part(source, called)
         if isinstance(source, Corpus):
             rows = self._corpus_reader(Documents(source, part, stream, self.shards))
@@ -163,13 +173,32 @@ class Pipeline:
             "data": data if mixed else data["0"],
             "mixture": self._stated_quotas if mixed else None,
             "recipe": self.recipe.name,
-            "config": self.recipe.config.as_dict(),
+            "config": self._describe_config(),
             "order": "lanes by epoch" if self.order == "lanes" and self.epochs else self.order,
             "split": self.fractions,
             **{name: getattr(self, name) for name in ("batch_size", "seed", "part", "pack")},
         }
 
+    def _describe_config(self) -> dict[str, object]:
+        options = self.recipe.config.as_dict()
+        if ends := options.get("sentence_ends"):
+            options["sentence_ends"] = self._terminators(ends)
+        return options | {name: Loose(options[name]) for name in self._loose}
+
+    def _terminators(self, ends: Sequence[int]) -> Loose:
+        """The first release took `<n>` for no terminator. That changes no batch of a text that lacks it."""
+        corpora = [source for source in self.mixture.sources if isinstance(source, Corpus)]
+        return Loose(ends, functools.partial(_earlier_terminators, ends, corpora))
+
     def _describe_source(self, source: Corpus | Examples) -> dict[str, object]:
         eod_id, vocabulary = (source.eod_id, source.vocabulary) if isinstance(source, Corpus) else (None, None)
         ends = vocabulary.sentence_ends if vocabulary and self.recipe.loader_settings().corpus_sentence_ends else None
-        return {"digest": source.digest, "eod_id": eod_id, "sentence_ends": ends}
+        return {"digest": source.digest, "eod_id": eod_id, "sentence_ends": ends and self._terminators(ends)}
+
+
+def _earlier_terminators(ends: Sequence[int], corpora: Sequence[Corpus]) -> Iterator[list[int]]:
+    for vocabulary in (corpus.vocabulary for corpus in corpora if corpus.vocabulary):
+        earlier = [id_ for id_ in vocabulary.sentence_ends if id_ != vocabulary.find(LINE_BREAK)]
+        changed = set(ends) ^ set(earlier)
+        if len(changed) == 1 and not any(ids.holds_any(corpus, changed) for corpus in corpora):
+            yield earlier

@@ -2,12 +2,24 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from glmjax.core import checks
 
 VERSION = 1
 _LONGEST_VALUE = 80
+
+
+class Loose(NamedTuple):
+    """A setting that may differ from the saved one: in any way, or only by being among those of `equivalents()`."""
+
+    value: object
+    equivalents: Callable[[], Iterable[object]] | None = None
+
+    def accepts(self, saved: object) -> bool:
+        """Say whether a run that saved this value had the same batches."""
+        return self.equivalents is None or saved in map(_short, self.equivalents())
 
 
 def _short(value: object) -> object:
@@ -16,13 +28,18 @@ def _short(value: object) -> object:
     return json.loads(text) if len(text) <= _LONGEST_VALUE else f"hash {hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
-def flatten(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
-    """Yield nested settings under dotted names, such as "config.seq_length"."""
+def _leaves(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
     for name, value in settings.items():
         if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{name}.")
+            yield from _leaves(value, f"{prefix}{name}.")
         else:
-            yield f"{prefix}{name}", _short(value)
+            yield f"{prefix}{name}", value
+
+
+def flatten(settings: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    """Yield nested settings under dotted names, such as "config.seq_length"."""
+    for name, value in _leaves(settings):
+        yield name, _short(value.value if isinstance(value, Loose) else value)
 
 
 def changes(then: Mapping[str, object], now: Mapping[str, object]) -> tuple[str, ...]:
@@ -42,7 +59,7 @@ def load(
     """Return a state's step and row, or say how its run differs from this one.
 
     `defaults` stand in for the options that an earlier release did not have, and so did not save.
-    The settings named in `free` may differ.
+    The settings named in `free` may differ, and so may the `Loose` ones.
     """
     if not (isinstance(state, Mapping) and "version" in state):
         raise TypeError(f"state must be the dict that loader.state gave, got {state!r:.80}")
@@ -56,6 +73,9 @@ def load(
         | dict(then)
         | {name: now[name] for name in free}
     )
+    for name, value in _leaves(run):
+        if isinstance(value, Loose) and then.get(name) != now[name] and value.accepts(then.get(name)):
+            then[name] = now[name]
     if changed := changes(then, now):
         raise ValueError(
             f"cannot resume, because the batches would differ: {'; '.join(changed)}. "

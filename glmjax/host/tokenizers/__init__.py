@@ -1,6 +1,6 @@
-"""Tokenizers behind one interface: SentencePiece models, `tokenizer.json` files and a built-in one."""
+"""Tokenizers behind one interface: SentencePiece, `tokenizer.json`, WordPiece, CPM-2's and a built-in one."""
 
 from glmjax.host.tokenizers.base import Tokenizer
-from glmjax.host.tokenizers.loading import load_tokenizer
+from glmjax.host.tokenizers.loading import AnyTokenizer, load_tokenizer, vocabulary_of
 
-__all__ = ["Tokenizer", "load_tokenizer"]
+__all__ = ["AnyTokenizer", "Tokenizer", "load_tokenizer", "vocabulary_of"]

@@ -1,0 +1,57 @@
+"""Finds ids outside a config's vocabulary. Those on the host are refused, and compiled code flags the others."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from glmjax.core.rows import BaseRows
+
+
+class StrayId(NamedTuple):
+    """An id outside the vocabulary, and the row that holds it."""
+
+    row: int
+    id: int
+
+
+def on_host(rows: BaseRows) -> bool:
+    """Say whether the ids are NumPy's int32, which can be read at once and without waiting for a device."""
+    return all(
+        type(ids) is np.ndarray and ids.dtype == np.int32 and type(lengths) is np.ndarray
+        for ids, lengths in rows.id_fields()
+    )
+
+
+def first_outside(rows: BaseRows, bound: int) -> StrayId | None:
+    """Return the first id that is negative or at least `bound`. What lies past a row's length does not count.
+
+    >>> from glmjax import Rows
+    >>> first_outside(Rows.from_array([[1, 99], [2, 70]], [1, 2]), 50)
+    StrayId(row=1, id=70)
+    """
+    for ids, lengths in rows.id_fields():
+        unsigned = np.asarray(ids, np.int32).view(np.uint32)  # so that one pass finds negative ids too
+        if unsigned.max(initial=0) >= bound:
+            places = np.argwhere((unsigned >= bound) & (np.arange(ids.shape[-1]) < lengths[..., None]))
+            if len(places):
+                return StrayId(int(places[0, 0]), int(ids[tuple(places[0])]))
+    return None
+
+
+def any_outside(row: BaseRows, bound: int) -> Array:
+    """From inside a row's function, say whether it has an id that `first_outside` would find."""
+    largest = jnp.uint32(0)
+    for ids, lengths in row.id_fields():
+        real = lax.iota(jnp.int32, ids.shape[-1]) < lengths[..., None]
+        largest = jnp.maximum(largest, jnp.where(real, ids.astype(jnp.uint32), 0).max(initial=0))
+    return largest >= np.uint32(bound)
+
+
+def outside_error(place: str, id_: int, bound: int) -> ValueError:
+    """Return the refusal of an id that `place` holds."""
+    return ValueError(
+        f"{place} has the id {id_}, outside the config's vocab_size={bound}; give the preset the tokenizer that made "
+        "the ids (tokenizer=, or --tokenizer), or else your model's special ids and size"
+    )
