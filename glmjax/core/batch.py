@@ -1,17 +1,20 @@
 """What `collate` returns."""
 
 import dataclasses
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import NamedSharding
 from jaxtyping import Bool, Float32, Int32
+from numpy.typing import ArrayLike
 
 from glmjax.core.config import BaseConfig
+from glmjax.core.draws import AnyArray
 from glmjax.core.mask import Mask
 from glmjax.core.rows import PerRow
+from glmjax.core.sharded import along_rows, is_readable, place, select_rows
 from glmjax.core.status import Status
 
 if TYPE_CHECKING:
@@ -59,6 +62,34 @@ class BaseBatch(PerRow):
         """Each token's packed example or isolated document, from 1. Padding is 0."""
         return self.mask.segments(self.lengths)
 
+    def __getitem__(self, rows: int | slice | ArrayLike) -> Self:
+        return select_rows(self, rows)
+
+    def shard(self, sharding: NamedSharding) -> Self:
+        """Split the batch as a spec of `(rows, sequence)` says, whatever each array's rank. Works under `jit`.
+
+        `extras` and the arrays with one entry a row are split by row alone.
+
+        >>> import glmjax
+        >>> batch = glmjax.collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 12, 9, 13, 14]]))
+        >>> mesh = jax.make_mesh((1, 1), ("data", "sequence"))
+        >>> tuple(batch.shard(NamedSharding(mesh, jax.P("data", "sequence"))).tokens.sharding.spec)
+        ('data', 'sequence')
+        """
+        if not isinstance(sharding, NamedSharding):
+            raise TypeError(f"sharding must be a jax.NamedSharding, got {sharding!r:.80}")
+        if len(sharding.spec) > 2 or self.tokens.ndim != 2:
+            raise ValueError(
+                f"shard needs a spec of (rows, sequence) and a batch with one batch axis, got {sharding.spec} "
+                f"and tokens {list(self.tokens.shape)}"
+            )
+
+        def put(path: jax.tree_util.KeyPath, leaf: Array) -> Array:
+            # A mask's `prompt` marks keys as well as queries, so each device needs all of it.
+            return place(leaf, sharding, leaf.ndim > 1 and path[0].name != "extras" and path[-1].name != "prompt")
+
+        return jax.tree.map_with_path(put, self)
+
     def has(self, flags: Status) -> Bool[Array, "*batch"]:
         """Say which rows have any of `flags`. Works under `jit`."""
         return (self.status & int(flags)) != 0
@@ -84,12 +115,8 @@ class BaseBatch(PerRow):
         return str(self.show()) if self._has_values() else None
 
     def _has_values(self) -> bool:
-        """Say whether this is one batch whose values can be read. Those of traced or multi-host batches cannot."""
-        return self.tokens.ndim == 2 and all(
-            isinstance(leaf, np.ndarray)
-            or (isinstance(leaf, Array) and not isinstance(leaf, jax.core.Tracer) and leaf.is_fully_addressable)
-            for leaf in jax.tree.leaves(self)
-        )
+        """Say whether this is one batch whose values can be read."""
+        return self.tokens.ndim == 2 and is_readable(self)
 
 
 @jax.tree_util.register_dataclass
@@ -128,14 +155,19 @@ class Seq2SeqBatch(BaseBatch):
     @property
     def segments(self) -> Int32[Array, "*batch width"]:
         """Each decoder token's packed example, numbered as in the encoder, where one may have no target."""
-        own = self.mask.segments(self.lengths)
-        partner = jnp.take_along_axis(self.encoder_segments, self.cross_mask.start, -1, mode="clip")
-        return jnp.maximum(own, partner) * (own > 0)
+        return _as_in_encoder(self.mask.segments(self.lengths), self.encoder_segments, self.cross_mask.start)
 
     @property
     def encoder_segments(self) -> Int32[Array, "*batch encoder_width"]:
         """Each encoder token's packed example, from 1. Padding is 0."""
         return self.encoder_mask.segments(self.encoder_lengths)
+
+
+@along_rows
+def _as_in_encoder(own: AnyArray, encoder: AnyArray, first_key: AnyArray) -> AnyArray:
+    xp = own.__array_namespace__()
+    partner = xp.take_along_axis(encoder, first_key.clip(0, encoder.shape[-1] - 1), -1)
+    return xp.maximum(own, partner) * (own > 0)
 
 
 AnyBatch = Batch | Seq2SeqBatch

@@ -1,20 +1,33 @@
 """The attention mask of every recipe, linear in the row's length."""
 
+import copy
 import dataclasses
+import operator
+from collections.abc import Iterable
+from typing import Literal, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Bool, Int32
+from numpy.typing import ArrayLike
 
+from glmjax.core import checks
 from glmjax.core.draws import AnyArray
 from glmjax.core.rows import PerRow
+from glmjax.core.sharded import along_rows, select_rows
 
 _DOWN, _ACROSS = np.s_[..., None], np.s_[..., None, :]
+_ARRAYS = ("start", "stop", "prompt")
+_STATIC = ("keys", "prompt_sees_text", "text_sees_prompt", "form", "one_segment")
+_arrays_of, _static_of = operator.attrgetter(*_ARRAYS), operator.attrgetter(*_STATIC)
+
+Form = Literal["causal", "two-way"]
+"""How every real query sees its own segment: up to itself, or whole. In a cross mask, that is the encoder's."""
 
 
-@jax.tree_util.register_dataclass
+@jax.tree_util.register_pytree_with_keys_class
 @dataclasses.dataclass(frozen=True, eq=False)
 class Mask(PerRow):
     """Query `q` sees the keys `start[q] <= k < stop[q]`.
@@ -27,6 +40,7 @@ class Mask(PerRow):
         prompt: Marks CPM-2's soft-prompt slots where one of the two switches below is off.
         prompt_sees_text: False hides text keys from prompt queries.
         text_sees_prompt: False hides prompt keys from text queries.
+        form, one_segment: What holds for any data, and so is known under `jit`. See `with_form`.
 
     >>> mask = Mask.of_row(width=4, length=3, prefix_end=2)  # two prefix tokens, one causal token, one of padding
     >>> mask.dense().astype(int).tolist()
@@ -35,21 +49,48 @@ class Mask(PerRow):
 
     start: Int32[Array, "*batch queries"]
     stop: Int32[Array, "*batch queries"]
-    keys: int = dataclasses.field(metadata={"static": True})
+    keys: int
     prompt: Bool[Array, "*batch queries"] | None = None
-    prompt_sees_text: bool = dataclasses.field(default=True, metadata={"static": True})
-    text_sees_prompt: bool = dataclasses.field(default=True, metadata={"static": True})
+    prompt_sees_text: bool = True
+    text_sees_prompt: bool = True
+    # No arguments, so that `dataclasses.replace` forgets them: they may not hold for other ranges.
+    form: Form | None = dataclasses.field(default=None, init=False)
+    one_segment: bool = dataclasses.field(default=False, init=False)
 
     @classmethod
     def of_row(cls, width: int, length: Array | int, start: Array | int = 0, prefix_end: Array | int = 0) -> "Mask":
         """Build one row's self-attention mask: causal from `start`, two-way before `prefix_end`.
 
-        `start` and `prefix_end` are indices in the row: scalars, or one a token in a packed row.
+        `start` and `prefix_end` are indices in the row: scalars, or in a packed row those of each token's segment.
+        For ranges that overlap, such as a sliding window, call `Mask` itself.
+
+        The form is "causal" without a `prefix_end`, and "two-way" if that is `length` itself.
         """
         query = jax.lax.iota(jnp.int32, width)
         real = query < length
         stop = jnp.maximum(query + 1, jnp.where(real, prefix_end, 0))
-        return cls(jnp.where(real, start, query), stop, width)
+        mask, one_segment = cls(jnp.where(real, start, query), stop, width), np.ndim(start) == 0
+        if isinstance(prefix_end, int) and prefix_end == 0:
+            return mask.with_form("causal", one_segment=one_segment)
+        return mask.with_form("two-way" if one_segment and prefix_end is length else None, one_segment=one_segment)
+
+    def with_form(self, form: Form | None, *, one_segment: bool = False) -> "Mask":
+        """Promise that any row has this form, so that `attention.segment_ids` takes the mask under `jit`.
+
+        Args:
+            one_segment: Also promise that no row has several segments, which `dense=False` needs.
+
+        >>> Mask(np.array([0, 0, 2]), np.array([2, 2, 3]), keys=3).with_form("two-way").form
+        'two-way'
+        """
+        if form is not None:
+            checks.choice("form", form, ("causal", "two-way"))
+        mask = copy.copy(self)
+        vars(mask).update(form=form, one_segment=checks.flag("one_segment", one_segment) or self.one_segment)
+        return mask
+
+    def __getitem__(self, rows: int | slice | ArrayLike) -> Self:
+        return select_rows(self, rows)
 
     def allows(self, key: AnyArray, at_query: AnyArray = _DOWN, at_key: AnyArray = _ACROSS) -> AnyArray:
         """Say whether queries may attend to keys. The arrays may be NumPy's, JAX's or torch's.
@@ -83,9 +124,26 @@ class Mask(PerRow):
         in_range = key - self.start.astype(narrow)[..., None] < (self.stop - self.start).astype(narrow)[..., None]
         return self._confine(in_range, _DOWN, _ACROSS)
 
-    @jax.jit
     def segments(self, lengths: Int32[Array, "*batch"]) -> Int32[Array, "*batch queries"]:
         """Number each token's segment from 1, with 0 for padding. Segments cannot see each other."""
-        query = jax.lax.expand_dims(jax.lax.iota(jnp.int32, self.start.shape[-1]), range(self.start.ndim - 1))
-        opens = (query == 0) | (self.start >= jnp.roll(self.stop, 1, -1))
-        return jnp.where(query < lengths[..., None], jnp.cumsum(opens, -1, dtype=jnp.int32), 0)
+        return _segments(self.start, self.stop, lengths)
+
+    def tree_flatten(self) -> tuple[tuple[Array | None, ...], tuple[object, ...]]:
+        return _arrays_of(self), _static_of(self)
+
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[object, Array | None]], tuple[object, ...]]:
+        return [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in _ARRAYS], _static_of(self)
+
+    @classmethod
+    def tree_unflatten(cls, static: tuple[object, ...], arrays: Iterable[Array | None]) -> "Mask":
+        mask = object.__new__(cls)
+        vars(mask).update(zip(_ARRAYS + _STATIC, (*arrays, *static), strict=True))
+        return mask
+
+
+@along_rows
+def _segments(start: AnyArray, stop: AnyArray, lengths: AnyArray) -> AnyArray:
+    xp = start.__array_namespace__()
+    query = xp.expand_dims(xp.arange(start.shape[-1], dtype=np.int32), tuple(range(start.ndim - 1)))
+    opens = (query == 0) | (start >= xp.roll(stop, 1, -1))
+    return xp.where(query < lengths[..., None], xp.cumsum(opens, -1, dtype=np.int32), 0)

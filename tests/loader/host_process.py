@@ -7,10 +7,23 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import glmjax
+import glmjax.attention
 from tests.loader.sources import GLM, corpus
 
 CONFIG = GLM.replace(bert_prob=1, gap_sentence_prob=0, short_seq_prob=0)
 BATCH, STEP = 8, 2**33
+
+
+def check_a_sequence_axis_across_the_processes():
+    """Both processes hold a part of every row, so they share a rank."""
+    loader = glmjax.Loader(corpus(), glmjax.causal.Config(eod_id=3, seq_length=16), BATCH)
+    mesh = Mesh(np.reshape(jax.devices(), (2, 2)), ("sequence", "data"))
+    sharding = NamedSharding(mesh, PartitionSpec("data", "sequence"))
+    rows, _ = loader[0]
+    batch = glmjax.collate(loader.config, loader.to_global(rows, sharding)).shard(sharding)
+    for shard in batch.targets.addressable_shards:
+        assert shard.data.shape == (BATCH // 2, 8) and np.array_equal(shard.data, rows.tokens[:, 1:][shard.index])
+    assert glmjax.attention.segment_ids(batch).query.shape == (BATCH, 16)
 
 
 def main(port, rank, folder):
@@ -27,6 +40,7 @@ def main(port, rank, folder):
     compiled = jax.jit(glmjax.collate).lower(CONFIG, rows, key).compile()
     tokens = compiled(CONFIG, rows, key).tokens
     own = np.concatenate([shard.data for shard in tokens.addressable_shards])
+    check_a_sequence_axis_across_the_processes()
     np.savez(f"{folder}/{rank}.npz", own=own, total=jax.jit(jax.numpy.sum)(tokens), program=compiled.as_text())
     jax.distributed.shutdown()
 

@@ -1,6 +1,5 @@
 """Segment ids and `jax.nn.dot_product_attention` arguments, refused where they would be wrong."""
 
-import functools
 from typing import Literal, NamedTuple, TypedDict
 
 import jax
@@ -12,7 +11,7 @@ from jaxtyping import Bool, Int32
 from glmjax.core import checks
 from glmjax.core.batch import BaseBatch, Seq2SeqBatch
 from glmjax.core.mask import Mask
-from glmjax.device.tables import iota, take
+from glmjax.core.sharded import is_readable
 
 Part = Literal["decoder", "encoder", "cross"]
 """Which of a batch's masks is meant. A decoder-only batch has just the first."""
@@ -68,38 +67,48 @@ def _segments(batch: BaseBatch, part: Part) -> SegmentIds:
     return SegmentIds(batch.segments if part == "cross" else keys, keys)
 
 
-@functools.partial(jax.jit, static_argnums=2)
-@functools.partial(jax.vmap, in_axes=(0, 0, None))
-def _differs(mask: Mask, ids: SegmentIds, causal: bool) -> Bool[Array, " queries"]:
-    """Mark the real queries to which segment ids and a causal flag give other keys than `mask`."""
+def _differs(mask: Mask, ids: SegmentIds, causal: bool) -> np.ndarray:
+    """Mark the real queries to which segment ids and a causal flag give other keys than `mask`. All are NumPy's."""
+    keys, rows = np.pad(ids.key, [(0, 0), (1, 1)]), np.arange(len(ids.key))[:, None]
 
-    def own(key: Array) -> Array:
-        return (key >= 0) & (key < mask.keys) & (take(ids.key, key) == ids.query)
+    def own(key: Array) -> np.ndarray:
+        return keys[rows, np.clip(key + 1, 0, mask.keys + 1)] == ids.query
 
-    ends = mask.stop == iota(len(mask.stop)) + 1 if causal else ~own(mask.stop)
-    return (ids.query > 0) & ~(own(mask.start) & ~own(mask.start - 1) & own(mask.stop - 1) & ends)
-
-
-def _refuse(wrong: Bool[Array, "batch queries"], form: str, remedy: str) -> None:
-    """Raise if any query is marked: at once if that is known, or else when the compiled step runs."""
-
-    def report(rows: np.ndarray) -> None:
-        if np.any(rows):
-            raise ValueError(f"{form} cannot express the mask of row {np.argmax(rows)}, {remedy}")
-
-    rows = wrong.any(1)
-    if isinstance(rows, jax.core.Tracer):
-        # Only a step with a wrong mask calls the host, so a correct one never waits for it.
-        jax.lax.cond(rows.any(), lambda: jax.debug.callback(report, rows), lambda: None)
-    else:
-        report(np.asarray(rows))
+    ends = mask.stop == np.arange(mask.stop.shape[1]) + 1 if causal else ~own(mask.stop)
+    return (np.asarray(ids.query) > 0) & ~(own(mask.start) & ~own(mask.start - 1) & own(mask.stop - 1) & ends)
 
 
-def _check_form(mask: Mask, ids: SegmentIds, causal: bool, form: str, remedy: str) -> None:
+def _check(batch: BaseBatch, part: Part, causal: bool, one_segment: bool, name: str, remedy: str) -> None:
+    """Refuse a mask that is not just `causal` or two-way within segments, or that has several if `one_segment`.
+
+    Compiled code cannot raise, and a host callback would keep it out of the persistent cache. So values are read
+    only where they are at hand, and otherwise the mask's form must vouch for them.
+    """
+    mask = mask_without_memory(batch, part)
     if mask.prompt is not None and not (mask.prompt_sees_text and mask.text_sees_prompt):
-        raise ValueError(f"{form} cannot hide soft prompts and text from each other; {remedy}")
-    cause = "which has a two-way prefix or is two-way" if causal else "which is causal, at least in part"
-    _refuse(_differs(mask, ids, causal), f"{form} with causal={causal}", f"{cause}; {remedy}")
+        raise ValueError(f"{name} cannot hide soft prompts and text from each other; {remedy}")
+    fits = mask.form == ("causal" if causal else "two-way")
+    if fits and (not one_segment or mask_of(batch, "encoder" if part == "cross" else part).one_segment):
+        return
+    if not is_readable(batch):
+        if fits:
+            cause = "its rows may have several segments"
+        elif mask.form:
+            cause, remedy = f"it is {mask.form}", "change causal=" if part != "cross" else remedy
+        else:
+            cause = "it may have a two-way prefix or ranges of its own"
+            remedy += ". If it has neither, say so with Mask.with_form"
+        raise ValueError(f"under jit or over hosts, {name} with causal={causal} refuses this mask: {cause}; {remedy}")
+    on_host = jax.device_get(batch)
+    ids = _segments(on_host, part)
+    if (rows := _differs(mask_of(on_host, part), ids, causal).any(1)).any():
+        name += f" with causal={causal}"
+        cause = "has a two-way prefix or is two-way" if causal else "is causal, at least in part"
+    elif one_segment and (rows := np.max(ids.key, 1) > 1).any():
+        cause = "has several segments"
+    else:
+        return
+    raise ValueError(f"{name} cannot express the mask of row {rows.argmax()}, which {cause}; {remedy}")
 
 
 def segment_ids(batch: BaseBatch, part: Part = "decoder", *, causal: bool | None = None) -> SegmentIds:
@@ -110,17 +119,16 @@ def segment_ids(batch: BaseBatch, part: Part = "decoder", *, causal: bool | None
 
     Raises:
         ValueError: If the ids and that flag do not give the batch's mask, as with a two-way prefix.
-            Under `jit` the step fails with this message when it runs.
+            Under `jit` it is raised while tracing, unless the config rules such a mask out.
 
     >>> import glmjax
     >>> rows = glmjax.Rows.from_lists([[11, 12, 9, 13, 14]], length=6)
     >>> segment_ids(glmjax.collate(glmjax.causal.Config(eod_id=9), rows)).query.tolist()
     [[1, 1, 1, 2, 2]]
     """
-    mask, ids = mask_without_memory(batch, part), _segments(batch, part)
     remedy = "use block_mask, splash_attention or the dense mask"
-    _check_form(mask, ids, is_causal(part, causal), "segment ids", remedy)
-    return ids
+    _check(batch, part, is_causal(part, causal), False, "segment ids", remedy)
+    return _segments(batch, part)
 
 
 def dot_product_args(
@@ -142,10 +150,10 @@ def dot_product_args(
     """
     if checks.flag("dense", dense):
         return {"mask": mask_of(batch, part).dense()[:, None]}
-    mask, causal, ids = mask_without_memory(batch, part), is_causal(part, causal), _segments(batch, part)
-    _check_form(mask, ids, causal, "dense=False", "use dense=True")
-    _refuse(ids.key > 1, "dense=False", "which has several segments; use dense=True")
+    causal = is_causal(part, causal)
+    _check(batch, part, causal, True, "dense=False", "use dense=True")
     if causal:
         return {"is_causal": True}  # padding lies on the right, where no real query looks
+    lengths = batch.encoder_lengths if isinstance(batch, Seq2SeqBatch) and part != "decoder" else batch.lengths
     # A filler row keeps one key, so that no softmax is empty.
-    return {"key_value_seq_lengths": jnp.maximum(ids.key.sum(1, dtype=jnp.int32), 1)}
+    return {"key_value_seq_lengths": jnp.maximum(lengths, 1).astype(jnp.int32)}

@@ -15,6 +15,7 @@ from glmjax.core import checks
 from glmjax.core.batch import BaseBatch
 from glmjax.core.mask import Mask
 from glmjax.device.attention.forms import Part, mask_without_memory
+from glmjax.device.attention.varying import unchecked, vary_alike
 from glmjax.device.tables import iota, take
 
 _LANES = 128
@@ -34,7 +35,7 @@ def splash_attention(
 ) -> Float[Array, "batch queries heads dim"]:
     """Attend under a batch's mask, with the shapes and default scale of `jax.nn.dot_product_attention`.
 
-    It works under `jit` and `grad`, and at any width. Results at padding are finite but arbitrary.
+    It works under `jit`, `grad` and `shard_map`, and at any width. Results at padding are finite but arbitrary.
 
     Args:
         block_size: The side of the kernel's tiles, a multiple of 128.
@@ -54,6 +55,7 @@ def splash_attention(
         if array.ndim != 4 or array.shape[:2] != (rows, width):
             raise ValueError(f"{name} must have the shape [{rows}, {width}, heads, dim], got {list(array.shape)}")
     query = query * (query.shape[-1] ** -0.5 if scale is None else scale)
+    query, key, value, mask = vary_alike((query, key, value, mask))
     return _attend(query, key, value, mask, part == "cross", block_size, checks.flag("interpret", interpret))
 
 
@@ -79,7 +81,8 @@ def _range_ids(mask: Mask, wanted: Array) -> tuple[Array, Array]:
 def _attend(query: Array, key: Array, value: Array, mask: Mask, cross: bool, block: int, interpret: bool) -> Array:
     def run(result: Array, wanted: Array, causal: bool, query_ids: Array, key_ids: Array) -> Array:
         def update() -> Array:
-            fresh = _kernel(query, key, value, query_ids, key_ids, causal, block, interpret)
+            kernel = functools.partial(_kernel, causal=causal, block=block, interpret=interpret)
+            fresh = unchecked(kernel, query, key, value, query_ids, key_ids)
             return jnp.where(wanted[..., None, None], fresh, result)
 
         return lax.cond(wanted.any(), update, lambda: result)
