@@ -1,15 +1,16 @@
-"""FlexAttention's BlockMask from the key ranges, beside torch's `create_block_mask`."""
+"""FlexAttention's BlockMask beside torch's `create_block_mask`, and the cost of the check in `segment_ids`."""
 
 import functools
 from collections.abc import Iterator
 
+import jax
 import numpy as np
 import torch
 from torch.nn.attention.flex_attention import create_block_mask
 
 import glmjax
 from benchmarks.harness import Case
-from glmjax import attention, chatglm
+from glmjax import attention, causal, chatglm
 
 SHAPES = {"small": (8, 512), "usual": (1, 8192), "large": (2, 16384)}
 
@@ -41,4 +42,17 @@ def cases(size: str) -> Iterator[Case]:
         ours=lambda _: attention.block_mask(batch).as_tuple(),
         peers=peers,
         target=10 if length >= 8192 else None,
+    )
+
+    tokens = np.random.default_rng(0).integers(0, 200, (rows, length + 1))
+    documents = glmjax.collate(causal.Config(eod_id=0), glmjax.Rows.from_array(tokens))
+    checked = jax.jit(lambda batch: attention.segment_ids(batch).query)
+    unchecked = jax.jit(lambda batch: batch.segments)
+    yield Case(
+        "causal documents",
+        "jitted segment_ids",
+        f"{rows}×{length}",
+        ours=lambda _: checked(documents),
+        peers={"batch.segments, unchecked": lambda _: unchecked(documents)},
+        target=0.9,
     )

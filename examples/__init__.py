@@ -1,1 +1,1 @@
-"""A tiny GLM and a script that trains it. Run `python -m examples.train` in a checkout."""
+"""Scripts that train a tiny GLM. Run `python -m examples.train` or `python -m examples.flax_train` in a checkout."""
