@@ -1,17 +1,27 @@
 """Reads a fine-tuning file into examples."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from glmjax.chatglm.config import ROLES, Config
 from glmjax.chatglm.conversations import Conversations
 from glmjax.chatglm.mindrecord import finished_examples
 from glmjax.chatglm.text import Codec, Message, parse_messages, prompt_text
 from glmjax.core.pairs import Pairs
-from glmjax.host.files import BadRecords, Paths, ReadOptions, Record, is_mindrecord, read_records, skipping
-from glmjax.host.files.paths import as_paths, is_pipe
+from glmjax.host.files import (
+    BadRecords,
+    Input,
+    Paths,
+    ReadOptions,
+    Record,
+    Source,
+    find_inputs,
+    is_mindrecord,
+    read_records,
+    skipping,
+)
 from glmjax.host.loading import TokenizerOrPath, finish, load_examples
 from glmjax.host.ragged import Ragged
 
@@ -64,24 +74,25 @@ def _encode_conversations(codec: Codec, parsed: list[list[Message]]) -> Conversa
     return Pairs.joined(prompts, [turns[-1][0][1:] for turns in conversations], int(codec.config.keep_cue))
 
 
-def _holds_messages(path: Paths, reading: ReadOptions) -> bool:
+def _holds_messages(inputs: list[Input], reading: ReadOptions) -> bool:
     """Tell from the user's columns, or else from the first good record. A pipe is taken to hold pairs."""
-    if (columns := reading.get("columns")) or any(map(is_pipe, as_paths(path))):
+    previews = [each.preview() for each in inputs]
+    if (columns := reading.get("columns")) or None in previews:
         return "messages" in (columns or ())
     messages = _MESSAGE_COLUMNS["messages"]
     wanted = {"messages": messages, "either": messages + _PAIR_COLUMNS["prompt"]}
     try:
-        first = next(read_records(path, wanted, optional=["messages"], **reading | {"skip_bad": BadRecords()}))
+        first = next(read_records(previews, wanted, optional=["messages"], **reading | {"skip_bad": BadRecords()}))
     except (ValueError, StopIteration):
         return False  # reading it in earnest gives the better message
     return "messages" in first.value
 
 
-def load(path: Paths, config: Config, tokenizer: TokenizerOrPath = None, **reading: Unpack[ReadOptions]) -> Ragged:
+def load(path: Source, config: Config, tokenizer: TokenizerOrPath = None, **reading: Unpack[ReadOptions]) -> Ragged:
     """Read and tokenize a data file, for `Loader` or `pack`.
 
     Args:
-        path: A file, a folder or a list of them. MindRecord files hold finished rows; see `load_mindrecord`.
+        path: Any source, such as a file or a `Dataset`. MindRecord files hold finished rows; see `load_mindrecord`.
         tokenizer: The version's tokenizer or its path. None takes the built-in one, for trials.
         reading: The options of `read_records`, such as `encoding`. `columns` has the file's own names for "prompt",
             "answer" and "history", or for "messages". A bad record is an error, unless `skip_bad` is set.
@@ -94,19 +105,19 @@ def load(path: Paths, config: Config, tokenizer: TokenizerOrPath = None, **readi
     (1, 'train.csv, line 2')
     """
     codec = Codec(config, tokenizer)
-    path = list(path) if isinstance(path, Iterator) else path  # such as Path.glob gives; it is read more than once
-    if is_mindrecord(path):
-        return finished_examples(path, config, **reading)
+    inputs = [] if is_mindrecord(path) else find_inputs(path)
+    if is_mindrecord(stored := [each.path for each in inputs] or path):  # an iterator's paths are known only now
+        return finished_examples(cast(Paths, stored), config, **reading)
     with skipping(reading.get("skip_bad", False)) as bad:
         reading["skip_bad"] = bad
         parse: Callable[[Record], Any]
         encode: Callable[[list], Conversations | Pairs]
-        if _holds_messages(path, reading):
-            records = read_records(path, _MESSAGE_COLUMNS, optional=["tools"], **reading)
+        if _holds_messages(inputs, reading):
+            records = read_records(inputs, _MESSAGE_COLUMNS, optional=["tools"], **reading)
             parse, encode = partial(_parse_conversation, config), partial(_encode_conversations, codec)
         else:
             optional = ["history"] if config.phase == "train" else ["history", "answer"]
-            records = read_records(path, _PAIR_COLUMNS, optional=optional, **reading)
+            records = read_records(inputs, _PAIR_COLUMNS, optional=optional, **reading)
             parse, encode = partial(_parse_pair, config), partial(_encode_pairs, codec)
-        examples = load_examples(path, records, parse, encode, bad, config.limits)
+        examples = load_examples(inputs, records, parse, encode, bad, config.limits)
     return finish(examples, config, codec.tokenizer)

@@ -1,5 +1,6 @@
 """Gathers the commands, and turns bad input into one line and an exit status."""
 
+import functools
 import sys
 import warnings
 from collections.abc import Sequence
@@ -54,7 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     shared, path = {"traceback": False, "owns_process": arguments is None}, sys.path.copy()
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+            once = functools.cache(note)
+            warnings.showwarning = lambda message, *_, **__: once(f"warning: {message}")
             _build()(arguments, prog_name="glmjax", obj=shared)
     except BAD_INPUT as error:
         if shared["traceback"]:

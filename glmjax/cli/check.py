@@ -22,10 +22,10 @@ _ROWS_AT_ONCE, _TOKENS_AT_ONCE = 256, 2**18
 
 def _list_bad(bad: "BadRecords") -> None:
     print(f"Bad records: {bad.count:,}")
-    for error in bad.errors:
-        print(f"  {printable(str(error))}")
-    if bad.count > len(bad.errors):
-        print(f"  and {bad.count - len(bad.errors):,} more")
+    for cause in bad.causes():
+        print(f"  {printable(str(cause))}")
+    if others := bad.count - sum(cause.count for cause in bad.causes()):
+        print(f"  and {others:,} more")
 
 
 def _lengths(run: Run, source: "Corpus | Examples") -> dict[str, "Lengths"]:

@@ -20,7 +20,7 @@ Preset = Annotated[
     ),
 ]
 Tokenizer = Annotated[
-    Path | None, Option(metavar="FILE", help="A SentencePiece model, tokenizer.json or CPM-2 vocabulary.")
+    Path | None, Option(metavar="FILE", help="A model's folder, tokenizer.json, .model or vocab.txt.")
 ]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Override an option of the preset. Repeatable.")
@@ -37,7 +37,7 @@ SkipBad = Annotated[bool, Option("--skip-bad", help="Skip and count bad records.
 class RunOptions:
     """What every command that builds batches takes. `Run(options)` opens the data that it names."""
 
-    source: Annotated[Path, Argument(metavar="SOURCE", help="A corpus, Megatron pair, MindRecord or data file.")]
+    source: Annotated[str, Argument(metavar="SOURCE", help="A corpus or data file, or a folder, glob or URL.")]
     preset: Preset
     tokenizer: Tokenizer = None
     settings: Settings = None
@@ -49,7 +49,7 @@ class RunOptions:
     order: Annotated[str | None, Option(metavar="NAME", help="shuffle, sequential, random or lanes.")] = None
     epochs: Annotated[int | None, Option(metavar="N", help="End the run after so many passes.")] = None
     pack: Annotated[str | None, Option(metavar="LENGTH", help="Pack whole examples; or ENCODER,DECODER.")] = None
-    mix: Annotated[list[Path] | None, Option(metavar="SOURCE", help="Mix in another source. Repeatable.")] = None
+    mix: Annotated[list[str] | None, Option(metavar="SOURCE", help="Mix in another source. Repeatable.")] = None
     weights: Annotated[str | None, Option(metavar="A,B,...", help="The shares of SOURCE and each --mix.")] = None
     temperature: Annotated[float | None, Option(metavar="T", help="Or weigh them by size to this power.")] = None
     tasks: Annotated[str | None, Option(metavar="A,B,...", help="The cloze tasks for GLM's multi_task_ratio.")] = None
@@ -58,6 +58,7 @@ class RunOptions:
     encoding: Encoding = "utf-8"
     skip_bad: SkipBad = False
     eod_id: Annotated[int | None, Option(metavar="ID", help="The id that closes each stored document.")] = None
+    dtype: Annotated[str | None, Option(metavar="TYPE", help="The type of a flat .bin file's ids: uint16.")] = None
     data_start_index: Annotated[int, Option(metavar="N", help="Leave out the first N MindRecord files.")] = 0
 
 
@@ -75,6 +76,13 @@ def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     run.__dict__["__signature__"] = inspect.Signature(parameters)
     return run
+
+
+def parse_source(text: str) -> str | Path:
+    """Return a URL as it is, and anything else as a `Path`, which is never taken for a text."""
+    from glmjax.host.files import is_url
+
+    return text if is_url(text) else Path(text)
 
 
 def parse_pairs(option: str, texts: Iterable[str] | None) -> dict[str, str]:

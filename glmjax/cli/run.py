@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import shutil
 import tempfile
 import weakref
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import glmjax
 from glmjax.cli import presets
-from glmjax.cli.options import RunOptions, parse_pairs, parse_value
+from glmjax.cli.options import RunOptions, parse_pairs, parse_source, parse_value
 from glmjax.cli.terminal import note
 
 if TYPE_CHECKING:
@@ -65,9 +66,9 @@ class Run:
     @functools.cached_property
     def sources(self) -> dict[str, Corpus | Examples]:
         paths = [self.options.source, *(self.options.mix or ())]
-        if len(set(paths)) < len(paths):
+        if len(set(map(os.path.realpath, paths))) < len(paths):
             raise ValueError("--mix names a source twice; give it once, with --weights")
-        sources = {str(path): self._open(path) for path in paths}
+        sources = {path: self._open(parse_source(path)) for path in paths}
         if self._bad.count and self._notes_bad:
             note(self._bad)
         return sources
@@ -105,7 +106,12 @@ class Run:
             raise ValueError("--tasks needs --task-folder and a GLM preset with --set multi_task_ratio above 0")
         if self.tokenizer is None:
             raise ValueError("--tasks needs the --tokenizer that made the corpus")
-        config = cloze.preset(like=cast("glm.Config", self.config))  # it refuses any other config
+        try:
+            config = cloze.preset(like=cast("glm.Config", self.config))
+        except TypeError:
+            raise ValueError(
+                f"--tasks names cloze tasks, which {options.preset} cannot mix in; use tasks= in Python"
+            ) from None
         names = options.tasks.replace(",", " ").split()
         reading: dict[str, Any] = {"encoding": options.encoding, "skip_bad": options.skip_bad}
         return cloze.load_tasks(options.task_folder, names, config, self.tokenizer, **reading), config
@@ -115,19 +121,20 @@ class Run:
         """SOURCE, if it is a corpus. Other sources need the config first, so they are not opened here."""
         if not self._reads_corpus or self._is_stored(self.options.source):
             return None
-        source = self.sources[str(self.options.source)]
+        source = self.sources[self.options.source]
         return source if isinstance(source, glmjax.Corpus) else None
 
-    def _is_stored(self, path: Path) -> bool:
+    def _is_stored(self, path: str | Path) -> bool:
         """Say whether a source holds this recipe's finished rows, as MindRecord."""
         from glmjax.host.files import is_mindrecord
 
         return "mindrecord" in self.recipe.reads and is_mindrecord(path)
 
-    def _open(self, path: Path) -> Corpus | Examples:
+    def _open(self, path: str | Path) -> Corpus | Examples:
         options = self.options
-        if options.eod_id is not None and (self._is_stored(path) or not self._reads_corpus):
-            raise ValueError(f"--eod-id is for stored documents, but {options.preset} reads {path} as whole examples")
+        for name, value in (("--eod-id", options.eod_id), ("--dtype", options.dtype)):
+            if value is not None and (self._is_stored(path) or not self._reads_corpus):
+                raise ValueError(f"{name} is for stored documents, but {options.preset} reads {path} as whole examples")
         if self._is_stored(path):
             return glmjax.load_mindrecord(path, self.config, data_start_index=options.data_start_index, **self._reading)
         if options.data_start_index:
@@ -135,19 +142,28 @@ class Run:
         if glmjax.Corpus.is_at(path):
             if not self._reads_corpus:
                 raise ValueError(f"{path} is a corpus of documents, but {options.preset} reads a file of examples")
-            return glmjax.Corpus.open(path, self._named_tokenizer, eod_id=options.eod_id)
+            if options.columns or options.encoding != "utf-8":
+                self._refuse_unless_text_is_read("--column" if options.columns else "--encoding")
+            return glmjax.Corpus.open(path, self._named_tokenizer, eod_id=options.eod_id, dtype=options.dtype)
         if self._reads_corpus:
             return self._prepare(path)
         examples = self.recipe(self.config).load(path, self.tokenizer, encoding=options.encoding, **self._reading)
         self._note_default_tokenizer()
         return examples
 
-    def _prepare(self, path: Path) -> Corpus:
+    def _refuse_unless_text_is_read(self, option: str) -> None:
+        options = self.options
+        if options.tasks is None and all(map(glmjax.Corpus.is_at, [options.source, *(options.mix or ())])):
+            raise ValueError(
+                f"{option} is for files of records, but {options.source} is a corpus already; leave it out"
+            )
+
+    def _prepare(self, path: str | Path) -> Corpus:
         """Tokenize a file into a corpus that lasts as long as the run, so that file and corpus give equal batches."""
         folder = tempfile.mkdtemp(prefix="glmjax-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        tokenizer, eod_id, encoding = self._named_tokenizer, self.options.eod_id, self.options.encoding
-        corpus = glmjax.prepare(path, folder, tokenizer=tokenizer, eod_id=eod_id, encoding=encoding, **self._reading)
+        given = {name: getattr(self.options, name) for name in ("eod_id", "dtype", "encoding")}
+        corpus = glmjax.prepare(path, folder, tokenizer=self._named_tokenizer, **given, **self._reading)
         if corpus.vocabulary is not None:
             self._note_default_tokenizer()
         return corpus

@@ -3,18 +3,17 @@
 import collections
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 
 from glmjax.core import checks
 from glmjax.core.parts import Parts
-from glmjax.cpm2.config import PROMPTS_PER_CHOICE, SPLITS, Config
+from glmjax.cpm2.config import PROMPTS_PER_CHOICE, Config
 from glmjax.cpm2.presets import SPECIAL, VOCABS
 from glmjax.cpm2.tasks import NUMERALS, Choices
-from glmjax.host.files import Paths, ReadOptions, Record, data_files, skipping
-from glmjax.host.loading import TokenizerOrPath, files_of_split, finish, no_example, parse_records
+from glmjax.host.files import ReadOptions, Record, Source, skipping, source_name
+from glmjax.host.loading import TokenizerOrPath, choose_split, finish, no_example, parse_records
 from glmjax.host.ragged import Ragged
 from glmjax.host.templates.filling import DistinctParts, FilledParts, examples_of, fill, records_of, text_of
 from glmjax.host.templates.template import FIXED, Template, fields_of, label_value, listed
@@ -56,7 +55,7 @@ class _Parser:
         self.id_names = list(self.task.ids or ["idx"])
         self.choices = next((each for each in self.task.segments if isinstance(each, Choices)), None)
 
-    def read(self, path: Paths, **reading: Unpack[ReadOptions]) -> list[Record]:
+    def read(self, path: Source, **reading: Unpack[ReadOptions]) -> list[Record]:
         needed = [*fields_of((self.texts, self.answer)), *self.task.ids.values()]
         unused = [field for field in fields_of(self.task.answer or ()) if field not in needed]
         return list(records_of(path, self.task, needed, [*unused, *self.optional_ids.values()], **reading))
@@ -119,24 +118,17 @@ def _special_ids(config: Config, tokenizer: Tokenizer) -> dict[str, int]:
     return special
 
 
-def _splits(folder: Path) -> dict[str, list[Path]]:
-    """Return the files of each split, in a folder of files such as train.jsonl and test.jsonl."""
-    by_name = collections.defaultdict(list)
-    for file in data_files(folder):
-        by_name[file.name.lower().partition(".")[0]].append(file)
-    return {} if by_name.keys().isdisjoint(SPLITS) else by_name
-
-
 def load(
-    path: Paths, config: Config, tokenizer: TokenizerOrPath = None, **reading: Unpack[ReadOptions]
+    path: Source, config: Config, tokenizer: TokenizerOrPath = None, **reading: Unpack[ReadOptions]
 ) -> TaskExamples:
     """Read and tokenize a task's file, for `Loader` or `pack`. Nothing is cached.
 
     Args:
-        path: A file, a list of files, or a folder. In a folder of splits, the config's is read.
+        path: Any source, such as a file or a `Dataset`. Of one with splits, the config's is read.
         tokenizer: A tokenizer or its path, such as that of `vocab.txt`. None takes the built-in one, for trials.
         reading: The options of `read_records`, such as `columns`. A bad record is an error, unless `skip_bad` is set.
 
+    >>> from pathlib import Path
     >>> from glmjax import cpm2
     >>> _ = Path("train.jsonl").write_text('{"text": "It rained all day.", "summary": "Rain"}')
     >>> examples = load("train.jsonl", cpm2.preset("lcsts", tokenizer=load_tokenizer()))
@@ -150,7 +142,7 @@ def load(
     ratio = task.ratios.get(config.data_split, task.ratios.get("", 1)) if config.ratio is None else config.ratio
     with skipping(reading.get("skip_bad", False)) as bad:
         reading["skip_bad"] = bad
-        records = parser.read(files_of_split(path, config.data_split, _splits), **reading)
+        records = parser.read(choose_split(path, config.data_split), **reading)
         for record, examples in parse_records(records[: int(ratio * len(records))], parser.parse, bad):
             for example, columns, numbers in examples:
                 if task.skip and (reason := task.skip(example.value)):
@@ -166,9 +158,11 @@ def load(
         flat, widths, kept = _select(config, distinct, tokenizer, special, np.array(counts), named, skipped)
     report = ", ".join(f"{count} for {reason}" for reason, count in skipped.items())
     if not len(kept):
-        raise no_example(path, bad, f"ratio={ratio} of {len(records)} rows", report and f"left out {report}")
+        raise no_example(
+            path, bad, f"ratio={ratio} of {len(records)} rows" * (ratio < 1), report and f"left out {report}"
+        )
     if skipped:
-        warnings.warn(f"{path}: by the rules of {config.task}, left out {report}", stacklevel=2)
+        warnings.warn(f"{source_name(path)}: by the rules of {config.task}, left out {report}", stacklevel=2)
     return finish(TaskExamples(flat, config, [origins[number] for number in kept], widths, skipped), config, tokenizer)
 
 

@@ -42,7 +42,7 @@ def test_every_bad_line_is_listed(run, write, pairs):
 def test_bad_lines_are_listed_when_no_line_is_good(run, write, pairs):
     write("pairs.jsonl", [{"prompt": "1", "answer": ""}] * 102)
     result = run(f"check {pairs}", status=1)
-    assert result.out.endswith("line 100: answer is blank\n  and 2 more\n")
+    assert result.out.endswith("102\n  pairs.jsonl, line 1: answer is blank (102 records: also line 2, line 3, ...)\n")
 
 
 def test_rows_with_nothing_to_learn_are_named(run, write):

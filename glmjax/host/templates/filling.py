@@ -9,7 +9,7 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from glmjax.core.flat import exclusive_sum, ranges
-from glmjax.host.files import Paths, ReadOptions, Record, read_records
+from glmjax.host.files import ReadOptions, Record, Source, read_records
 from glmjax.host.loading import WrongData
 from glmjax.host.templates.template import (
     FILTERS,
@@ -33,7 +33,7 @@ _CHUNK = 4096
 
 
 def records_of(
-    path: Paths, task: BaseTask, fields: Iterable[str], optional: Collection[str], **reading: Unpack[ReadOptions]
+    path: Source, task: BaseTask, fields: Iterable[str], optional: Collection[str], **reading: Unpack[ReadOptions]
 ) -> Iterator[Record]:
     """Return the records of a task's files. Its templates read `fields`, and can do without `optional`."""
     if task.examples is not None:
