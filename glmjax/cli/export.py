@@ -1,6 +1,5 @@
 """`glmjax export`: batches as files, in a trainer's convention."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -9,14 +8,18 @@ from glmjax.cli.options import RunOptions, parse_steps, with_run_options
 from glmjax.cli.run import Run
 from glmjax.cli.terminal import note
 
+TRAINER_NAMES = (
+    *("glm", "glm-130b", "mindformers", "chatglm-hf", "mindformers-gpt", "mindformers-packed"),
+    *("pangu", "megatron", "megatron-packed", "cpm2", "hf"),
+)
+"""Those of `interop.TRAINERS`, which the help cannot import without JAX."""
+
 
 @with_run_options
 def export(
     options: RunOptions,
-    trainer: Annotated[
-        str, Option(metavar="NAME", help="glm, glm-130b, mindformers, chatglm-hf, pangu, megatron, cpm2 or hf.")
-    ],
-    out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
+    trainer: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(TRAINER_NAMES)}.")],
+    out: Annotated[str, Option(metavar="DIR", help="A new or empty folder, or its URL.")],
     steps: Annotated[str | None, Option(metavar="A:B", help="Steps A to B-1. By default all, or one epoch.")] = None,
     format: Annotated[str, Option(metavar="NAME", help="npz, or mindrecord where MindSpore is installed.")] = "npz",
     rank: Annotated[int, Option(metavar="N", help="Write this rank's rows of each step.")] = 0,
@@ -24,18 +27,30 @@ def export(
     mask: Annotated[str | None, Option(metavar="FORM", help="attend, block, additive or none.")] = None,
     mask_dtype: Annotated[str | None, Option(metavar="NAME", help="Such as bool or float16.")] = None,
     flag_filler: Annotated[bool, Option("--flag-filler", help="Add a column that marks filler rows.")] = False,
-    loss_weights: Annotated[bool, Option("--loss-weights", help="For hf, add a column of weights.")] = False,
+    loss_weights: Annotated[bool, Option("--loss-weights", help="For hf and MindFormers' GPT, keep weights.")] = False,
+    unpack: Annotated[bool, Option("--unpack", help="Give each packed example a row of its own.")] = False,
+    packing: Annotated[str | None, Option(metavar="FORM", help="For hf and megatron: flat, rows or square.")] = None,
+    max_segments: Annotated[
+        int | None, Option(metavar="N", help="For mindformers-packed: the most segments a row, by default 128.")
+    ] = None,
+    micro_batch_size: Annotated[
+        int | None, Option(metavar="N", help="For mindformers-packed: the rows that the model runs at once.")
+    ] = None,
 ) -> None:
     """Write batches as .npz or MindRecord files, with a manifest."""
     wanted = None if steps is None else parse_steps(steps)
     from rich.console import Console
     from rich.progress import track
 
+    from glmjax.host.files.remote import as_path
     from glmjax.host.runs import check_steps
     from glmjax.interop.files import check_request, write_batches
 
-    given = {"mask": mask, "mask_dtype": mask_dtype, "flag_filler": flag_filler, "loss_weights": loss_weights}
-    overrides = {name: value for name, value in given.items() if value}
+    flags = {"flag_filler": flag_filler, "loss_weights": loss_weights, "unpack": unpack}
+    values = {"mask": mask, "mask_dtype": mask_dtype, "packing": packing}
+    sizes = {"max_segments": max_segments, "micro_batch_size": micro_batch_size}
+    given = {**flags, **values, **sizes}
+    overrides = {name: value for name, value in given.items() if value is not None and value is not False}
     check_request(trainer, out, format, overrides)
     loader = Run(options).loader.replace(rank=rank, world_size=world_size)
     if wanted is None:
@@ -45,6 +60,9 @@ def export(
     console = Console(stderr=True)
     shown = track(wanted, "exporting", console=console, transient=True, disable=not console.is_terminal)
     manifest = write_batches(loader, trainer, out, steps=shown, format=format, **overrides)
-    rows, filler = (sum(batch[name] for batch in manifest["batches"]) for name in ("rows", "filler"))
-    note(f"wrote {len(wanted):,} batches to {out}: {rows:,} rows, {filler:,} of them filler")
-    note(f"columns: {', '.join(manifest['columns'])}")
+    rows, filler = ([batch[name] for batch in manifest["batches"]] for name in ("rows", "filler"))
+    varying = f"; a batch has {min(rows):,} to {max(rows):,}" * (min(rows) < max(rows))
+    note(
+        f"wrote {len(wanted):,} batches to {as_path(out)}: {sum(rows):,} rows, {sum(filler):,} of them filler{varying}"
+    )
+    note(f"columns: {', '.join(manifest['columns'] + manifest['other_columns'])}")
