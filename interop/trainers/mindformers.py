@@ -37,7 +37,7 @@ class MindFormersPacked(Trainer):
 
 def gpt(trainer: Trainer, batch: AnyBatch) -> Columns:
     """Without a mask the model's attention is plain causal. With one, it keeps a row's segments apart."""
-    _need_causal(trainer, batch)
+    _check(trainer, batch)
     resets = settings_of(batch).attention_reset_id is not None
     if trainer.unpack or (trainer.mask == "none" and (resets or is_joined(batch))):
         batch = one_per_row(trainer, batch, "export to 'mindformers-packed' or add mask='block'", trim=trainer.trim)
@@ -51,7 +51,7 @@ def gpt(trainer: Trainer, batch: AnyBatch) -> Columns:
 def packed(trainer: Trainer, batch: AnyBatch) -> Columns:
     """`actual_seq_len` says where each segment ends, counted through the rows of a micro-batch."""
     assert isinstance(trainer, MindFormersPacked)
-    _need_causal(trainer, batch)
+    _check(trainer, batch)
     if trainer.unpack:
         trainer.refuse("unpack=True", "export to 'mindformers-gpt'")
     columns = _tokens(trainer, batch)
@@ -63,10 +63,12 @@ def packed(trainer: Trainer, batch: AnyBatch) -> Columns:
     return columns | {"actual_seq_len": ends + (arange(count, ends) % size * width)[:, None]}
 
 
-def _need_causal(trainer: Trainer, batch: AnyBatch) -> None:
+def _check(trainer: Trainer, batch: AnyBatch) -> None:
     trainer.need_decoder_only(batch)
     if batch.positions.ndim != 2 or batch.labels_in_place or not looks_back_only(batch.mask):
         trainer.refuse("two rows of positions or two-way attention", "choose this recipe's trainer, or 'hf'")
+    if trainer.packing != "flat":
+        trainer.refuse(f"packing={trainer.packing!r}", "for a square mask, give 'mindformers-gpt' mask='block'")
     if batch.for_generation:
         trainer.refuse("prompts to generate from", "export to 'mindformers' or 'hf'")
 

@@ -1,7 +1,8 @@
 """Checks the Ascend exports against real MindSpore. Run as `python -m tests.interop.mindspore_check [FOLDER]`.
 
 It installs MindSpore (an 800 MB wheel) into an environment of its own, in FOLDER or a temporary one. There it
-feeds every export to `GeneratorDataset` and writes it as files. Then it reads the files back under NumPy 1.
+feeds every export to `GeneratorDataset` and writes it as files. Then it reads the files back under NumPy 1,
+and runs MindFormers' GPT model on some of them.
 """
 
 import json
@@ -13,12 +14,18 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-MINDSPORE = "mindspore==2.10.0"
+MINDSPORE, MINDFORMERS = "mindspore==2.10.0", "mindformers==2.1.0"
+MINDFORMERS_IMPORTS = (
+    "numpy==1.26.4 pyarrow==23.0.1 mindpet==1.0.4 datasets deprecated ftfy jieba jinja2 opencv-python-headless pyyaml "
+    "regex rouge_chinese setproctitle tensorboardX tiktoken tokenizers tqdm transformers"
+)
+"""MindFormers itself is installed without its requirements, which include a later MindSpore."""
 
 
 def exports():
     """Yield a name, a loader and a trainer for each kind of batch that a MindSpore trainer reads."""
     import glmjax
+    from glmjax.interop import TRAINERS
     from tests.interop.batches import PANGU, T5, V1, V2, glm_loader, pairs_loader
 
     corpus = glmjax.Corpus.from_lists([range(10, 13 + n) for n in range(12)])
@@ -26,6 +33,13 @@ def exports():
     yield "chatglm-v1", pairs_loader(V1, steps=3), "mindformers"
     yield "chatglm-v1-eval", pairs_loader(V1.replace(phase="eval")), "mindformers"
     yield "chatglm-v2", pairs_loader(V2, steps=3), "mindformers"
+    texts = [[10 + n * 7 % 89] * (1 + n % 5) for n in range(301)]
+    pairs = glmjax.Pairs.from_lists(texts[:-1], texts[1:])
+    packed = glmjax.Loader(pairs, V2, 3, epochs=1, pack=2048)  # every example, in two rows and one of filler
+    yield "gpt-alone", glmjax.Loader(pairs, V2, 300, epochs=1), "mindformers-gpt"
+    yield "gpt-square", packed, TRAINERS["mindformers-gpt"].replace(mask="block")
+    yield "gpt-packed", packed, TRAINERS["mindformers-packed"].replace(max_segments=512)
+    yield "gpt-documents", glmjax.Loader(corpus, PANGU, 4, steps=3), "mindformers-packed"
     yield "pangu", glmjax.Loader(corpus, PANGU, 4, steps=3), "pangu"
     yield "pangu-no-reset", glmjax.Loader(corpus, no_reset, 4, steps=3), "pangu"
     yield "megatron", glmjax.Loader(corpus, PANGU, 4, steps=3), "megatron"
@@ -33,13 +47,13 @@ def exports():
     yield "glm", glm_loader(steps=3), "glm"
 
 
-def compare(dataset, names, expected, epochs=1):
-    """Assert that MindSpore's tensors have the order, dtypes and values of `expected`, a list of tuples."""
+def compare(dataset, names, *epochs):
+    """Assert that MindSpore's tensors have the order, dtypes and values of each epoch, a list of tuples."""
     import numpy as np
 
-    assert dataset.get_col_names() == names and dataset.get_dataset_size() == len(expected)
-    iterator = dataset.create_tuple_iterator(num_epochs=epochs)
-    for _ in range(epochs):
+    assert dataset.get_col_names() == names and dataset.get_dataset_size() == len(epochs[0])
+    iterator = dataset.create_tuple_iterator(num_epochs=len(epochs))
+    for expected in epochs:
         for tensors, arrays in zip(iterator, expected, strict=True):
             for name, tensor, array in zip(names, tensors, arrays, strict=True):
                 np.testing.assert_array_equal(tensor.asnumpy(), array, name, strict=True)
@@ -51,10 +65,11 @@ def beside_jax(folder):
     from glmjax.interop import AscendSource, write_batches
 
     for name, loader, trainer in exports():
-        source = AscendSource(loader, trainer)
+        source, twin = AscendSource(loader, trainer), AscendSource(loader, trainer)
         dataset = GeneratorDataset(source, source.column_names)
-        dataset.output_shapes()  # as trainers do; it must not use up a batch
-        compare(dataset, source.column_names, list(source), epochs=2)
+        if len(source) > 1:  # reading the only batch of a source ends its pass
+            dataset.output_shapes()  # as trainers do; it must not use up a batch
+        compare(dataset, source.column_names, list(twin), list(twin))
         write_batches(loader, trainer, folder / name / "npz", trim=False)
         write_batches(loader, trainer, folder / name / "mindrecord", format="mindrecord")
         print(f"GeneratorDataset takes {name}: {', '.join(source.column_names)}", flush=True)
@@ -74,21 +89,34 @@ def under_numpy_1(folder):
         compare(GeneratorDataset(batches, names, shuffle=False), names, batches)
         records = MindDataset(str(export / "mindrecord" / "batches.mindrecord"), shuffle=False).project(names)
         widened = [[array.astype(stored_as.get(array.dtype.name, array.dtype)) for array in each] for each in batches]
+        if names[-1] == "actual_seq_len":  # a record counts from its own start
+            for each in widened:
+                each[-1] -= np.arange(0, each[0].size, each[0].shape[1], np.int32)[:, None]
         compare(records.batch(manifest["batches"][0]["rows"]), names, widened)
         print(f"NumPy {np.__version__}: MindSpore reads {export.name} as npz and as MindRecord", flush=True)
     assert "jax" not in sys.modules
 
 
+def in_mindformers(folder):
+    from tests.interop import mindformers_check
+
+    mindformers_check.check(folder)
+
+
 def main(environment=None):
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(environment or Path(scratch) / "env").resolve()
-        python, numpy_1 = home / "bin" / "python", home / "numpy1"
+        python, numpy_1, mindformers = home / "bin" / "python", home / "numpy1", home / "mindformers"
+        install = [python, "-m", "pip", "install", "--quiet"]
         if not numpy_1.exists():
             venv.create(home, with_pip=True)
-            install = [python, "-m", "pip", "install", "--quiet"]
             subprocess.run([*install, MINDSPORE, ROOT], check=True)
             subprocess.run([*install, "--no-deps", "--target", numpy_1, "numpy==1.26.4"], check=True)
-        for stage, paths in ((beside_jax, [ROOT]), (under_numpy_1, [numpy_1, ROOT])):
+        if not (mindformers / "mindformers").exists():
+            subprocess.run([*install, "--target", mindformers, *MINDFORMERS_IMPORTS.split()], check=True)
+            subprocess.run([*install, "--no-deps", "--target", mindformers, MINDFORMERS], check=True)
+        stages = {beside_jax: [ROOT], under_numpy_1: [numpy_1, ROOT], in_mindformers: [ROOT, mindformers]}
+        for stage, paths in stages.items():
             call = f"{stage.__name__}(Path(sys.argv[1]))"
             command = [python, "-c", f"from tests.interop.mindspore_check import *; {call}", Path(scratch) / "files"]
             variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}

@@ -82,6 +82,7 @@ def test_a_run_that_may_have_segments_is_refused_at_its_first_batch():
         ("pangu", "packed", {"mask": "block"}, "no square mask"),
         ("pangu", "packed", {"unpack": True}, "export to 'mindformers-gpt'"),
         ("v2", "gpt", {"max_segments": 4}, "unknown option"),
+        ("v2", "gpt", {"packing": "square"}, "mask='block'"),
         ("v2 per example", "gpt", {}, "other than 0 and 1"),
         ("v2 eval", "gpt", {}, "prompts to generate from"),
         ("v1", "gpt", {}, "two rows of positions"),
