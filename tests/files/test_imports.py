@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import glmjax
-from glmjax.host.files import BadRecord, BadRecords, read_records
-from tests.files.writers import write_lazy
+from glmjax.host.files import BadRecord, BadRecords, read_records, splits_of
+from tests.files.writers import write_lazy, write_tfrecord
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
@@ -65,16 +65,6 @@ def test_a_cut_lazy_folder_is_refused(tmp_path_factory, name, data):
         values(folder)
 
 
-def write_tfrecord(path, *examples):
-    import tfrecord
-
-    writer = tfrecord.TFRecordWriter(str(path))
-    for example in examples:
-        writer.write({name: (value, "byte" if isinstance(value, bytes) else "int") for name, value in example.items()})
-    writer.close()
-    return path
-
-
 def test_tfrecord_text_and_ids(tmp_path):
     path = write_tfrecord(
         tmp_path / "a.tfrecord-00000-of-00001", {"Body": "你好".encode(), "image": b"\xff"}, {"body": [7]}
@@ -99,3 +89,43 @@ def test_any_changed_byte_or_cut_of_a_tfrecord_is_named(tmp_path):
             path.write_bytes(damaged)
             with pytest.raises(BadRecord, match=r"a\.tfrecord, record 2: .*(cut|damaged)"):
                 values(path)
+
+
+@pytest.mark.parametrize(("length", "magic"), [(35_615, b"\x1f\x8b"), (559_903, b"\x1f\x8b\x08")])
+def test_a_tfrecord_whose_first_length_spells_gzip(tmp_path, length, magic):
+    path = tmp_path / "part-00000"
+    overhead = write_tfrecord(path, {"text": b"x" * length}).stat().st_size - 16 - length
+    assert write_tfrecord(path, {"text": b"x" * (length - overhead)}).read_bytes().startswith(magic)
+    assert values(path) == [{"text": "x" * (length - overhead)}]
+
+
+def test_unpadding_keeps_the_fields_of_each_token_aligned(tmp_path):
+    example = {"input_ids": [0, 11, 21, 22], "attention_mask": [0, 1, 1, 1], "labels": [-100, -100, 21, 22]}
+    path = write_tfrecord(tmp_path / "a.tfrecord", example | {"masked_lm_weights": [1, 0, 0, 0], "label": [3]})
+    assert values(path, ["input_ids", "labels", "masked_lm_weights", "label"]) == [
+        {"input_ids": [11, 21, 22], "labels": [-100, 21, 22], "masked_lm_weights": [1, 0, 0, 0], "label": [3]}
+    ]
+    # A prompt as long as the mask is still not padded by it.
+    write_tfrecord(path, example | {"prompt": [5, 6, 7, 8]})
+    corpus = glmjax.prepare(path, tmp_path / "corpus")
+    assert (corpus.tokens.tolist(), corpus.loss_mask.tolist()) == ([5, 6, 7, 8, 11, 21, 22], [0, 0, 0, 0, 0, 1, 1])
+
+
+def test_a_tfds_folder_is_read_by_split(tmp_path):
+    for name in ("dataset_info.json", "features.json", "label.labels.txt"):
+        (tmp_path / name).write_text('{"splits": []}')
+    for shard in range(2):
+        write_tfrecord(tmp_path / f"imdb_reviews-train.tfrecord-0000{shard}-of-00002", {"text": b"train %d" % shard})
+    train = [{"text": "train 0"}, {"text": "train 1"}]
+    assert values(tmp_path) == train
+    write_tfrecord(tmp_path / "imdb_reviews-test.tfrecord-00000-of-00001", {"text": b"test"})
+    with pytest.raises(ValueError, match="holds the splits test, train, which must not be mixed") as caught:
+        values(tmp_path)
+    assert values(str(caught.value).split("'")[1]) == train
+    assert {split: values(files) for split, files in splits_of(tmp_path).items()} == {
+        "train": train,
+        "test": [{"text": "test"}],
+    }
+    (tmp_path / "imdb_reviews-train.tfrecord-00001-of-00002").unlink()
+    with pytest.raises(ValueError, match="has 1 files of the split 'train', which was written as 2"):
+        values(tmp_path)

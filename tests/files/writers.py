@@ -54,3 +54,14 @@ def write_lazy(folder, **fields):
         (folder / name).write_bytes(b"".join(map(bytes, parts)))
         (folder / f"{name}.len.pkl").write_bytes(pickle.dumps(list(map(len, parts))))
     return folder
+
+
+def write_tfrecord(path, *examples):
+    """Write dicts of bytes or integers."""
+    import tfrecord
+
+    writer = tfrecord.TFRecordWriter(str(path))
+    for example in examples:
+        writer.write({name: (value, "byte" if isinstance(value, bytes) else "int") for name, value in example.items()})
+    writer.close()
+    return path

@@ -44,7 +44,7 @@ class ScannedInput:
         """Hash an input, so that work is resumed only on the same content."""
         if not (isinstance(part, FileInput) and is_corpus(part.location)):
             return cls(part, *content) if (content := part.content()) else cls(part)
-        path = local_copy(part.location)  # type: ignore[arg-type]
+        path = local_copy(part.location)
         corpus = Corpus.open(path, eod_id=eod_id if is_flat(path) else None, dtype=dtype)
         corpus.verify()
         sha256 = hash_json([corpus.digest, hashlib.sha256(corpus.tokens.data).hexdigest()])

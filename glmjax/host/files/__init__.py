@@ -2,7 +2,8 @@
 
 from glmjax.host.files.folders import Claim, data_files
 from glmjax.host.files.inputs import Content, Input
-from glmjax.host.files.mindrecord import MindRecord, is_mindrecord, mindrecord_files
+from glmjax.host.files.mindrecord import MindRecord
+from glmjax.host.files.mindrecord_paths import is_mindrecord, mindrecord_files
 from glmjax.host.files.paths import Paths, as_paths
 from glmjax.host.files.read import ReadOptions, read_records
 from glmjax.host.files.records import BadRecord, BadRecords, Record, skipping

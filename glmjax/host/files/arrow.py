@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from pyarrow import Array, DataType, RecordBatch
 
 BATCH_ROWS = 256
+_BAD_CELL = (ValueError, OverflowError, NotImplementedError)
+_DAMAGE = (OSError, UnicodeError, KeyError, MemoryError, OverflowError)
 
 
 def _holds_json(kind: "DataType") -> bool:
@@ -63,7 +65,7 @@ def arrow_records(name: str, batches: Iterable["RecordBatch"], bad: BadRecords) 
             batch = whole.slice(start, BATCH_ROWS)
             try:
                 rows = _rows(batch)
-            except ValueError:
+            except _BAD_CELL:
                 yield from _one_by_one(name, batch, first, bad)
             else:
                 yield from zip(itertools.repeat(name), itertools.count(first), rows, itertools.repeat("row"))
@@ -74,7 +76,7 @@ def _one_by_one(name: str, batch: "RecordBatch", first: int, bad: BadRecords) ->
     for row in range(len(batch)):
         try:
             (value,) = _rows(batch.slice(row, 1))
-        except ValueError as error:
+        except _BAD_CELL as error:
             cause = "a cell is not UTF-8 text" if isinstance(error, UnicodeError) else f"a cell is not valid: {error}"
             bad.add(BadRecord(name, first + row, cause, "row"))
         else:
@@ -91,7 +93,7 @@ def explaining_damage(path: str, format: str) -> Iterator[None]:
     """Turn pyarrow's errors into one that names the file. Those of the disk, which have a number, pass."""
     try:
         yield
-    except (checks.extra("pyarrow").ArrowException, OSError, UnicodeError, MemoryError, OverflowError) as error:
+    except (checks.extra("pyarrow").ArrowException, *_DAMAGE) as error:
         if getattr(error, "errno", None):
             raise
         raise ValueError(f"{path} is cut or damaged, or not {format}: {error}") from None

@@ -36,6 +36,7 @@ class _ArrowInput(RecordInput):
         # A dataset's fingerprint will not do: it hashes the steps that made the rows, and misses what they read.
         arrow, digest, size, rows = checks.extra("pyarrow"), hashlib.sha256(), 0, 0
         for batch in self.batches(self.columns):
+            batch = batch.replace_schema_metadata()
             with arrow.ipc.new_stream(sink := arrow.BufferOutputStream(), batch.schema) as writer:
                 writer.write_batch(batch)
             digest.update(stored := sink.getvalue())

@@ -3,75 +3,20 @@
 import functools
 import hashlib
 import itertools
-import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from glmjax.core import checks
 from glmjax.core.flat import boundaries
 from glmjax.host.files.fields import Fields
-from glmjax.host.files.folders import is_mindrecord_file, mindrecord_order
-from glmjax.host.files.inputs import Input
 from glmjax.host.files.mindrecord_file import MindRecordFile, Undecodable
-from glmjax.host.files.paths import Paths, as_paths, is_glob, matches
+from glmjax.host.files.mindrecord_paths import mindrecord_files
+from glmjax.host.files.paths import Paths
 from glmjax.host.files.records import BadRecord, Record
-from glmjax.host.files.roles import FileRole, role_of
 
 _BLOCK_VALUES = 2**15  # decoded at once: few enough that the scratch arrays stay in the cache
 _HASHED_RUNS, _HASHED_RUN = 4096, 2**14
-
-
-def mindrecords_in(folder: Path, nested: bool = False) -> list[Path]:
-    """Return a folder's MindRecord files in PanGu's order: by the number after "mindrecord", then by name.
-
-    With `nested`, in ChatGLM's: those of subfolders too, sorted as strings.
-    """
-    files = filter(is_mindrecord_file, folder.rglob("*") if nested else folder.iterdir())
-    return sorted(files, key=str) if nested else sorted(files, key=lambda path: mindrecord_order(path.name))
-
-
-def is_mindrecord(source: object) -> bool:
-    """Say whether `source` names local MindRecord files, or folders with some below them. It uses up no iterator."""
-    parts = source if isinstance(source, list | tuple | set) else [source]
-    return bool(parts) and all(map(_names_mindrecord, parts))
-
-
-def _names_mindrecord(part: object) -> bool:
-    part = part.path if isinstance(part, Input) else part
-    if not isinstance(part, str | os.PathLike):
-        return False
-    if os.path.isdir(path := Path(os.path.expanduser(part))):
-        return bool(mindrecords_in(path, True))
-    return bool(re.search(r"mindrecord([0-9]*|\*)\Z", path.name))
-
-
-def mindrecord_files(source: Paths, data_start_index: int = 0, nested: bool = False) -> list[Path]:
-    """Return the files of a source in reading order, without the first `data_start_index`.
-
-    As in MindSpore, one file stands for all the shards written with it, and a list for just those
-    files, in its order. For a folder's order and `nested`, see `mindrecords_in`.
-    """
-    files = []
-    for path in as_paths(source):
-        if path.is_dir():
-            if not (inside := mindrecords_in(path, nested)):
-                raise ValueError(f"{path} holds no file whose name ends in mindrecord, or in that and a number")
-            files += inside
-        elif is_glob(path):
-            files += [Path(str(file)) for file in matches(path) if role_of(file) is not FileRole.COMPANION]
-        elif isinstance(source, str | os.PathLike) and path.name in (shards := MindRecordFile(path).shards):
-            files += [path.with_name(name) for name in shards]
-            if missing := [file for file in files if not file.is_file()]:
-                raise FileNotFoundError(
-                    f"{path} was written with {missing[0]}, which is missing; to read part of a set, give its folder"
-                )
-        else:
-            files.append(path)
-    first = checks.integer(f"data_start_index, among {len(files)} files,", data_start_index, high=len(files) - 1)
-    return files[first:]
 
 
 class MindRecord:

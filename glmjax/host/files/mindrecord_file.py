@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmjax.core import checks
+from glmjax.host.atomic import naming_errors
 
 MAX_HEADER = 2**27
 """Bytes. MindSpore itself allows no more."""
@@ -112,7 +113,7 @@ class MindRecordFile:
         self.path = path
         self._bounds: dict[int, np.ndarray] = {}
         size = path.stat().st_size
-        with path.open("rb") as file:
+        with naming_errors(path), path.open("rb") as file:
             length = int.from_bytes(file.read(8), "little")
             if not 0 < length <= min(size - 8, MAX_HEADER):
                 raise self.damaged("it does not begin with a whole MindRecord header")
@@ -155,7 +156,7 @@ class MindRecordFile:
     def read(self, starts: Sequence[int], stops: Sequence[int]) -> list[memoryview]:
         """Return byte ranges of the file. It is not kept open, since a folder may hold thousands."""
         parts = []
-        with open(self.path, "rb", buffering=0) as file:
+        with naming_errors(self.path), open(self.path, "rb", buffering=0) as file:
             for start, stop in zip(starts, stops, strict=True):
                 file.seek(start)
                 parts.append(memoryview(file.read(stop - start)))

@@ -20,6 +20,7 @@ from glmjax.host.files.streams import binary_format_of, opened
 from glmjax.host.files.text import TextFile
 from glmjax.host.files.text_formats import TextOptions, read_text
 from glmjax.host.files.tfrecords import read_tfrecord
+from glmjax.host.files.transfer import local_copy
 
 _NOT_DATA = {
     b"version https://git-lfs": "a Git LFS pointer; run git lfs pull",
@@ -41,7 +42,7 @@ class ReadOptions(TypedDict, total=False):
 
 
 def _read_mindrecord(file: AnyPath, fields: Fields) -> Iterator[Record]:
-    table = MindRecord([str(file)])
+    table = MindRecord([local_copy(file)])
     names = table.columns + table.files[0].scalars
     return table.records(fields.columns_to_read(names, Record(str(file), 1, None, "row")))
 
@@ -126,4 +127,8 @@ def read_records(
     if format is not None:
         checks.choice("format", format, FORMATS)
     inputs = find_inputs(path)
+    # One input of several may be read with the options of them all.
+    has_files = isinstance(path, Input) or any(isinstance(part, FileInput) for part in inputs)
+    if not has_files and (format is not None or encoding != "utf-8"):
+        raise TypeError(f"encoding and format apply to files, not to {inputs[0]}; leave them out")
     return _RecordReader(wanted, encoding, names, quoted, format).records(inputs, skip_bad)

@@ -99,8 +99,9 @@ class RemotePath:
             return self.kind is not None or self.system.exists(self.path)
 
     def is_dir(self) -> bool:
-        with _naming(self):
-            return self.kind == "directory" if self.kind else self.exists() and not self.system.isfile(self.path)
+        if self.kind or self.path.endswith("/"):  # a web server's listing is a file too
+            return self.kind != "file"
+        return self.exists() and not self.is_file()
 
     def is_file(self) -> bool:
         with _naming(self):
@@ -120,6 +121,11 @@ class RemotePath:
     def size(self) -> int:
         with _naming(self):
             return self.system.size(self.path) or 0
+
+    def version(self) -> str:
+        """Return a hash that changes when the file does."""
+        with _naming(self):
+            return self.system.ukey(self.path)
 
     def open(self, mode: str = "rb") -> io.BufferedReader:
         with _naming(self):
@@ -151,7 +157,7 @@ def as_path(path: str | os.PathLike[str] | RemotePath) -> AnyPath:
 
     >>> as_path(Path("s3://bucket/corpus"))
     Traceback (most recent call last):
-    ValueError: s3:/bucket/corpus looks like a URL that has lost a slash, as it does in a Path; pass it as a string
+    ValueError: s3:/... looks like a URL that has lost a slash, as it does in a Path; pass a string
     """
     if isinstance(path, RemotePath):
         return path
@@ -159,8 +165,7 @@ def as_path(path: str | os.PathLike[str] | RemotePath) -> AnyPath:
         local = Path(text).expanduser()
         if local.parts and _COLLAPSED_URL.fullmatch(local.parts[0]):
             raise ValueError(
-                f"{_SECRETS.sub('', text.replace(':/', '://', 1)).replace('://', ':/', 1)} looks like a URL "
-                "that has lost a slash, as it does in a Path; pass it as a string"
+                f"{local.parts[0]}/... looks like a URL that has lost a slash, as it does in a Path; pass a string"
             )
         return local
     if text.startswith("file://"):

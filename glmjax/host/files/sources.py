@@ -3,7 +3,9 @@
 import io
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
+
+import numpy as np
 
 from glmjax.host.files.datasets import is_column, is_dataset_dict, is_table, table_input
 from glmjax.host.files.folders import Claim, FileSearch
@@ -12,7 +14,7 @@ from glmjax.host.files.iterables import Collected, Streamed
 from glmjax.host.files.paths import entries_of
 from glmjax.host.files.remote import RemotePath, as_path
 from glmjax.host.files.splits import likeliest, saved_splits, several_splits
-from glmjax.host.files.strings import AS_RECORDS, are_texts
+from glmjax.host.files.strings import AS_RECORDS, are_texts, looks_like_path
 
 Source = str | os.PathLike[str] | Input | Iterable[object]
 """A file, folder, glob or URL, a dataset or data frame, a list of these, or an iterable of records or texts."""
@@ -28,7 +30,7 @@ def source_name(source: object) -> str:
     """
     if isinstance(source, _Path | Input):
         return str(as_path(source) if isinstance(source, str) else source)
-    if isinstance(source, list | tuple) and source and not _are_records(source[:_LOOKED_AT]):
+    if isinstance(source, list | tuple) and source and not are_records(source):
         return ", ".join(map(source_name, source[:3])) + ", ..." * (len(source) > 3)
     return f"<{type(source).__name__}>"
 
@@ -43,36 +45,40 @@ def splits_of(source: Source) -> dict[str, Source]:
     return {name: split.paths for name, split in splits.items() if name}
 
 
-def _are_records(sample: Iterable[object]) -> bool:
-    """Say whether an iterable with these items holds records, rather than further sources."""
-    sample = list(sample)
-    if any(
-        isinstance(item, os.PathLike | RemotePath | Input) or is_table(item) or is_dataset_dict(item) for item in sample
-    ):
+def _is_source(item: object) -> bool:
+    return isinstance(item, os.PathLike | RemotePath | Input) or is_table(item) or is_dataset_dict(item)
+
+
+def are_records(items: Sequence[object]) -> bool:
+    """Say, from the first and the last few, whether these are records or texts, rather than further sources."""
+    sample = [*items[:_LOOKED_AT], *items[max(_LOOKED_AT, len(items) - _LOOKED_AT) :]]
+    if any(map(_is_source, sample)):
         return False
     strings = [item for item in sample if isinstance(item, str)]
-    return are_texts(strings) or (len(strings) < len(sample) and not any(map(os.path.exists, strings)))
+    return are_texts(strings) or (len(strings) < len(sample) and not any(map(looks_like_path, strings)))
 
 
-def _check_iterable(source: object) -> None:
+def _iterable(source: object) -> Iterable[object]:
     if isinstance(source, Mapping):
         raise TypeError("a dict is no source; pass a list of records, or datasets.Dataset.from_dict of its columns")
     if isinstance(source, io.IOBase):
         raise TypeError("an open file is no source; pass its path, which also tells its format")
-    if isinstance(source, bytes | bytearray) or not (isinstance(source, Iterable) or hasattr(source, "__getitem__")):
-        raise TypeError(f"a source is a path, a dataset, or an iterable of records or texts, got {source!r:.80}")
+    if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray):
+        return source
+    if isinstance(source, Sized) and hasattr(source, "__getitem__") and not isinstance(source, Iterable):
+        return map(source.__getitem__, range(len(source)))  # torch's datasets need not end with an IndexError
+    raise TypeError(f"a source is a path, a dataset, or an iterable of records or texts, got {source!r:.80}")
 
 
-def _expand_iterable(source: Iterable[object], search: FileSearch) -> Iterator[Input]:
-    name, items = f"<{type(source).__name__}>", iter(source)
+def _expand_iterable(source: Iterable[object], name: str, search: FileSearch) -> Iterator[Input]:
+    items = iter(source)
     if not (head := list(itertools.islice(items, _LOOKED_AT))):
-        raise ValueError(f"{name} is empty: it holds no file and no record")
-    if _are_records([*head, *source[-_LOOKED_AT:]] if isinstance(source, list | tuple) else head):
+        raise ValueError(f"the {type(source).__name__} is empty: it holds no file and no record")
+    if are_records(source if isinstance(source, list | tuple) else head):
         if isinstance(source, Set):
             raise TypeError("a set's order differs from run to run; pass sorted(texts)")
-        # Only a sized iterable surely begins anew: another may wrap an iterator, whose head is now gone.
-        again = hasattr(source, "__len__") and items is not source
-        yield Collected(source, name) if again else Streamed(head, items, name)
+        # Another iterable may wrap an iterator, as a progress bar does, and so not begin anew.
+        yield Collected(source, name) if isinstance(source, Sequence | np.ndarray) else Streamed(head, items, name)
         return
     for item in itertools.chain(head, items):
         try:
@@ -97,8 +103,7 @@ def _expand(source: object, search: FileSearch) -> Iterator[Input]:
     elif isinstance(source, Iterable) and is_column(source):
         yield Collected(source, source_name(source))
     else:
-        _check_iterable(source)
-        yield from _expand_iterable(source, search)  # type: ignore[arg-type]
+        yield from _expand_iterable(_iterable(source), source_name(source), search)
 
 
 def find_inputs(source: Source, claim: Claim | None = None) -> list[Input]:

@@ -1,5 +1,6 @@
 """TFRecord files of `tf.train.Example`s, through the tfrecord library and without TensorFlow."""
 
+import functools
 import itertools
 from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ import numpy as np
 from glmjax.core import checks
 from glmjax.host.files.fields import Fields
 from glmjax.host.files.paths import ByteStream
-from glmjax.host.files.records import BadRecords, Record, RecordTuple
+from glmjax.host.files.records import BadRecord, BadRecords, RecordTuple
 from glmjax.host.files.text import MAX_RECORD
 
 if TYPE_CHECKING:
@@ -17,9 +18,10 @@ if TYPE_CHECKING:
 
 _Value = str | list[str] | np.ndarray
 _MASKED = ("masked_lm_positions", "masked_lm_ids")
+_PADDING = ("input_mask", "attention_mask")
 
 
-def _payloads(path: str, stream: ByteStream, checksum: Callable[[bytes], bytes]) -> Iterator[Record]:
+def _payloads(path: str, stream: ByteStream, checksum: Callable[[bytes], bytes]) -> Iterator[bytes | None]:
     """Yield each record's bytes, or None if they fail their checksum.
 
     The library's own iterator skips the checksums, and allocates whatever a damaged length says.
@@ -27,15 +29,15 @@ def _payloads(path: str, stream: ByteStream, checksum: Callable[[bytes], bytes])
     for number in itertools.count(1):
         if not (header := stream.read(12)):
             return
-        record, size = Record(path, number, None, "record"), int.from_bytes(header[:8], "little")
+        size = int.from_bytes(header[:8], "little")
         if checksum(header[:8]) != header[8:]:
-            raise record.error("the file is cut or damaged here, or is no TFRecord file")
+            raise BadRecord(path, number, "the file is cut or damaged here, or is no TFRecord file", "record")
         if size > MAX_RECORD:
-            raise record.error(f"a record may hold {MAX_RECORD:,} bytes at most")
+            raise BadRecord(path, number, f"a record may hold {MAX_RECORD:,} bytes at most", "record")
         payload, stored = stream.read(size), stream.read(4)
         if len(stored) < 4:
-            raise record.error("the file is cut inside this record; copy it again")
-        yield record._replace(value=payload) if checksum(payload) == stored else record
+            raise BadRecord(path, number, "the file is cut inside this record; copy it again", "record")
+        yield payload if checksum(payload) == stored else None
 
 
 def _value(feature: "Feature") -> _Value:
@@ -57,29 +59,33 @@ def _unmask(features: Mapping[str, "Feature"], ids: np.ndarray) -> None:
     ids[places[real]] = originals[real]
 
 
-def _example(features: Mapping[str, "Feature"], names: list[str]) -> dict[str, _Value]:
-    """Return these features, with ids unmasked and unpadded."""
-    value = {name: _value(features[name]) for name in names}
-    if isinstance(ids := value.get("input_ids"), np.ndarray) and all(name in features for name in _MASKED):
-        _unmask(features, ids)
-    if padding := next((name for name in ("input_mask", "attention_mask") if name in features), None):
-        real = np.asarray(_value(features[padding])) != 0
-        for name, array in value.items():
-            if isinstance(array, np.ndarray) and array.shape == real.shape:
-                value[name] = array[real]
-    return value
+def _unpad(features: Mapping[str, "Feature"], value: dict[str, _Value]) -> None:
+    """Take the padding out of every feature that has a value for each token, so that they stay aligned."""
+    real = np.asarray(_value(features[next(name for name in _PADDING if name in features)])) != 0
+    for name, cell in value.items():
+        if not isinstance(cell, str) and (len(cell),) == real.shape and not name.startswith("masked_lm_"):
+            value[name] = cell[real] if isinstance(cell, np.ndarray) else list(itertools.compress(cell, real))
 
 
 def read_tfrecord(path: str, stream: ByteStream, bad: BadRecords, fields: Fields) -> Generator[RecordTuple, None, None]:
-    """Yield each example's wanted features as a dict."""
+    """Yield each example's wanted features as a dict, with ids unmasked.
+
+    They are unpadded too, unless the caller has the field "attention_mask", and so does that itself.
+    """
     library, protobuf = checks.extra("tfrecord"), checks.extra("google.protobuf.message", "tfrecord")
-    for record in _payloads(path, stream, library.TFRecordWriter.masked_crc):
+    wanted = functools.lru_cache(64)(lambda names: list(fields.find(sorted(names)).values() or sorted(names)))
+    for number, payload in enumerate(_payloads(path, stream, library.TFRecordWriter.masked_crc), 1):
         try:
-            if record.value is None:
+            if payload is None:
                 raise ValueError("it is damaged: it does not match its checksum")
-            features = library.example_pb2.Example.FromString(record.value).features.feature
-            value = _example(features, list(fields.find(sorted(features)).values() or sorted(features)))
+            features = library.example_pb2.Example.FromString(payload).features.feature
+            names = frozenset(features)
+            value = {name: _value(features[name]) for name in wanted(names)}
+            if isinstance(ids := value.get("input_ids"), np.ndarray) and names.issuperset(_MASKED):
+                _unmask(features, ids)
+            if "attention_mask" not in fields.names and not names.isdisjoint(_PADDING):
+                _unpad(features, value)
         except (ValueError, protobuf.DecodeError) as error:
-            bad.add(record.error(str(error)))
+            bad.add(BadRecord(path, number, str(error), "record"))
         else:
-            yield record._replace(value=value)
+            yield path, number, value, "record"

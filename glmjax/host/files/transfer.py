@@ -76,7 +76,14 @@ def _downloads() -> Path:
     return folder / "downloads"
 
 
-def local_copy(path: str | os.PathLike[str]) -> Path:
+def _namesakes(remote: RemotePath) -> list[RemotePath]:
+    """Return the files that differ from a file or a prefix only in their suffix."""
+    stem = posixpath.splitext(remote.name)[0] if remote.exists() else remote.name
+    beside = remote.parent.iterdir() if remote.parent.is_dir() else [remote]
+    return [file for file in beside if posixpath.splitext(file.name)[0] == stem]
+
+
+def local_copy(path: str | os.PathLike[str] | RemotePath) -> Path:
     """Return a local path as it is. For a URL, return its copy in the user's cache, which is renewed if it changes.
 
     A folder comes with its files. A file or a prefix comes with those that differ only in their suffix, as a
@@ -84,18 +91,11 @@ def local_copy(path: str | os.PathLike[str]) -> Path:
     """
     if isinstance(remote := as_path(path), Path):
         return remote
-    if whole := remote.is_dir():
-        files = [file for file in remote.iterdir() if file.is_file()]
-    else:
-        stems = {remote.name, posixpath.splitext(remote.name)[0]} if remote.exists() else {remote.name}
-        files = (
-            [file for file in remote.parent.iterdir() if posixpath.splitext(file.name)[0] in stems]
-            if remote.parent.is_dir()
-            else []
-        )
+    whole = remote.is_dir()
+    files = [file for file in (remote.iterdir() if whole else _namesakes(remote)) if file.is_file()]
     if not files:
         raise FileNotFoundError(f"there is no file at {remote}")
-    versions = sorted(f"{file} {file.system.ukey(file.path)}" for file in files)
+    versions = sorted(f"{file} {file.version()}" for file in files)
     versions += [file.read_bytes().hex() for file in files if file.name == _MANIFEST]
     copy = _downloads() / hashlib.sha256("\n".join(versions).encode()).hexdigest()[:32]
     if not copy.is_dir():
