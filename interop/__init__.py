@@ -13,6 +13,7 @@ from glmjax.interop.trainers import TRAINERS, add_trainer
 
 if TYPE_CHECKING:
     from glmjax.interop.batches import TorchBatches as TorchBatches
+    from glmjax.interop.mixin.trainer import LoaderMixin as LoaderMixin
 
 __all__ = [
     "TRAINERS",
@@ -25,9 +26,11 @@ __all__ = [
     "to_torch",
     "write_batches",
 ]
+_NEED_TORCH = {"TorchBatches": "batches", "LoaderMixin": "mixin.trainer"}
+"""The module of each name that loads on first use."""
 
 
 def __getattr__(name: str) -> object:
-    if name != "TorchBatches":  # a subclass of torch's IterableDataset, so it loads on first use
+    if name not in _NEED_TORCH:
         raise AttributeError(f"module 'glmjax.interop' has no attribute {name!r}")
-    return import_module("glmjax.interop.batches").TorchBatches
+    return getattr(import_module(f"glmjax.interop.{_NEED_TORCH[name]}"), name)
