@@ -62,6 +62,8 @@ WRITERS = {
     "numpy.csv": lambda path, record: table(path, record, lambda ids: np.array2string(np.array(ids), 12)),
     "commas.txt": lambda path, record: table(path, record, lambda ids: ",".join(map(str, ids)), "\t"),
     "a.parquet": parquet,
+    "in memory": lambda _, record: [record],
+    "arrays": lambda _, record: [{key: np.array(v) if isinstance(v, list) else v for key, v in record.items()}],
     "a.tfrecord": tfrecord,
 }
 
@@ -74,6 +76,7 @@ def test_only_the_answer_is_scored_in_any_format(tmp_path, name):
         {"input_ids": IDS, "completion_mask": [0, 1, 1, 1], "assistant_masks": [1, 0, 1, 1]},
         {"input_ids": IDS, "completion_mask": [0, 0, 0, 1], "labels": [NO, NO, 21, 22]},
         {"input_ids": IDS, "loss_mask": [1, 0, 1, 1], "labels": [NO, 12, 21, 22]},
+        {"Input Ids": IDS, "Completion Mask": [0, 0, 1, 1]},
         {"text": IDS, "labels": [NO, NO, 21, 22]},
         {"text": "as it was", "prompt": "Why?", "completion": "So.", **PADDED},
     ):
@@ -104,6 +107,7 @@ def test_cells_are_ids_only_where_the_column_says_so(tmp_path):
     assert read(table(tmp_path / "a.csv", {"token_ids": "11"}), text="token_ids") == [([11], None)]
     assert read(table(tmp_path / "a.csv", {"tokens": "a b"}), text="tokens") == [("", "a b")]
     assert read(table(tmp_path / "a.csv", {"prompt": "11 12", "tokens": "21 22"})) == [(IDS, [0, 0, 1, 1])]
+    assert read(jsonl(tmp_path / "a.jsonl", [{"tokens": [11.0], "loss_mask": [1.0]}])) == [([11], [1])]
     for record in ({"input_ids": "[11 12 ... 22]"}, {"input_ids": "1.5 2"}, {"tokens": "1,024"}):
         with pytest.raises(BadRecord, match=r"list of integers|a count"):
             read(table(tmp_path / "a.csv", record))

@@ -44,12 +44,14 @@ def as_documents(
     records: Iterable[Record], options: InputOptions, bad: BadRecords, check: bool
 ) -> Iterator[RawDocument]:
     """Yield each record's document. With `check`, it is checked against the tokenizer."""
-    records = iter(records)
-    if (first := next(records, None)) is None:
-        return
-    spells_ids = _spells_ids(first, options)
+    records, spells_ids = iter(records), False
+    own_column = fold((options.columns or {}).get("text", "text")) not in TEXT_COLUMNS
+    if own_column and (first := next(records, None)) is not None:
+        # Such a column holds ids if it begins with a cell such as "[11, 12]".
+        spells_ids = _are_several_ids(cell := first.value.get("text")) and cell.startswith("[")
+        records = itertools.chain([first], records)
     longest = 0 if options.tokenizer is None or spells_ids else long_texts.WINDOW
-    for record in itertools.chain([first], records):
+    for record in records:
         _, line, value, _ = record
         text = value.get("text")
         # A short record costs as much here as in the tokenizer, so plain text skips the general checks.
@@ -61,7 +63,7 @@ def as_documents(
                 yield _new(RawDocument, (line, text, prompt, None))
                 continue
         masks = masks_in(value) if len(value) > 1 else {}
-        if "input_ids" in value and not masks.keys().isdisjoint(SCORING):
+        if masks and "input_ids" in value and not masks.keys().isdisjoint(SCORING):
             value.pop("text", None)  # the ids hold the whole example, and the masks refer to them
         elif len(value) > 1:
             _refuse_halves(record)
@@ -72,12 +74,6 @@ def as_documents(
             bad.add(error if isinstance(error, BadRecord) else record.error(str(error)))
         else:
             yield document
-
-
-def _spells_ids(first: Record, options: InputOptions) -> bool:
-    """Say whether a column of the user's own begins with a cell such as "[11, 12]", and so holds ids."""
-    text, column = first.value.get("text"), fold((options.columns or {}).get("text", "text"))
-    return column not in TEXT_COLUMNS and _are_several_ids(text) and text.startswith("[")
 
 
 def _are_several_ids(cell: object) -> bool:
@@ -115,7 +111,7 @@ def _document(record: Record, masks: Mapping[str, object], options: InputOptions
         raise ValueError("the ids are null")
     elif not (spells_ids or is_list(cell) or (masks and _are_several_ids(cell))):
         return _text_document(record, masks)
-    ids, mask = ids_and_mask(cell, value)
+    ids, mask = ids_and_mask(cell, masks, value.get("prompt"))
     return RawDocument(record.line, ids, loss_mask=mask)
 
 

@@ -10,6 +10,8 @@ from glmjax.core import checks
 from glmjax.host.corpus.columns import SCORING
 
 _IGNORED = -100
+_NUMBER_TYPES = (int, float, np.integer, np.floating, np.bool_)
+_LISTS = (list, tuple)
 _BRACKETS = ("[]", "()", "{}")
 _NUMBERS = re.compile(r"\s*+(?:-?[0-9]{1,15}+(?:\.0*+)?+(?:\s*+,\s*+|\s++|\Z))*+", re.ASCII)
 _LABELS = re.compile(r"\[|-100|\d[\s,]+\d")  # in a cell; a class is one word or number
@@ -18,7 +20,7 @@ _ONE_NUMBER = re.compile(r"\s*[-+\d.,]*\s*")
 
 def is_list(value: object) -> bool:
     """Say whether a value is a list, or an array or tensor of any library."""
-    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+    return isinstance(value, _LISTS) or getattr(value, "ndim", 0) > 0
 
 
 def is_number(value: object) -> bool:
@@ -42,13 +44,13 @@ def _integers(field: str, value: object, high: int = checks.INT32_MAX, low: int 
     array = None
     if isinstance(value, str):
         array = spelled(value)
-    elif isinstance(value, list | tuple):
-        kinds = (int, np.integer, float, np.bool_) if high == 1 else (int, np.integer)
-        if all(issubclass(kind, kinds) and (high == 1 or kind is not bool) for kind in set(map(type, value))):
+    elif isinstance(value, _LISTS):
+        kinds = set(map(type, value))
+        if kinds == {int} or (all(issubclass(k, _NUMBER_TYPES) for k in kinds) and (high == 1 or bool not in kinds)):
             array = np.asarray(value)
-    elif is_list(value) and (held := np.asarray(value)).dtype.kind in ("iubf" if high == 1 or not held.size else "iu"):
+    elif is_list(value) and (held := np.asarray(value)).dtype.kind in ("iufb" if high == 1 else "iuf"):
         array = held
-    if array is None or array.ndim != 1 or (array.dtype.kind == "f" and not np.isin(array, (0, 1)).all()):
+    if array is None or array.ndim != 1 or (array.dtype.kind == "f" and (array != array.round()).any()):
         raise ValueError(f"{field} must be a list of integers, got {reprlib.repr(value)}")
     if array.size and not low <= array.min() <= array.max() <= high:
         raise ValueError(f"{field} must lie between {low} and {high}, got {array.min()} to {array.max()}")
@@ -76,13 +78,13 @@ def masks_in(value: Mapping[str, object]) -> dict[str, object]:
     return masks
 
 
-def ids_and_mask(cell: object, value: Mapping[str, object]) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return the ids in `cell`, after any prompt and without padding, and their loss mask if the record has one.
+def ids_and_mask(cell: object, given: Mapping[str, object], prompt: object) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the ids in `cell`, after any prompt and without padding, and their loss mask by the masks `given`.
 
     As in TRL, `labels` decide what is scored, or else the intersection of the masks. `loss_mask` counts in any case.
     """
     ids, masks = _integers("the ids", cell), {}
-    for name, mask in masks_in(value).items():
+    for name, mask in given.items():
         masks[name] = _integers(name, mask, low=_IGNORED) if name == "labels" else _integers(name, mask, 1)
         if len(masks[name]) != len(ids):
             advice = ". To do without them, pass --column labels=" * (name == "labels")
@@ -97,10 +99,10 @@ def ids_and_mask(cell: object, value: Mapping[str, object]) -> tuple[np.ndarray,
             )
         masks = {"labels": labels != _IGNORED, "loss_mask": masks.get("loss_mask", np.ones_like(ids))}
     scored = np.logical_and.reduce(list(masks.values())).astype(np.int32) if masks else None
-    prompt = value.get("prompt", "")
     # A prompt's text may stay beside ids whose masks already tell where it ends.
-    stale = masks.keys() - {"loss_mask"} and not _are_ids(prompt)
-    if "prompt" in value and not stale and len(before := _integers("prompt", prompt)):
+    if prompt is None or (masks.keys() - {"loss_mask"} and not _are_ids(prompt)):
+        return ids, scored
+    if len(before := _integers("prompt", prompt)):
         scored = np.concatenate([np.zeros_like(before), np.ones_like(ids) if scored is None else scored])
         ids = np.concatenate([before, ids])
     return ids, scored

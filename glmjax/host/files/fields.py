@@ -11,8 +11,8 @@ FieldNames = Sequence[str] | Mapping[str, str | Sequence[str]]
 
 
 def fold(name: str) -> str:
-    """Normalize a column's name, so that letter case and outer spaces do not matter."""
-    return str(name).strip().casefold()
+    """Normalize a column's name, so that letter case, outer spaces and a space in place of _ do not matter."""
+    return str(name).strip().casefold().replace(" ", "_")
 
 
 class FieldRules(dict[str, Sequence[str]]):

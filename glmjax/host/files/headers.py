@@ -160,10 +160,11 @@ class LaterHeaders:
         """
         table = self.table
         for mark in dict.fromkeys(mark for mark in table.separator + SEPARATORS if mark in line):
-            cells, same = list(map(fold, _split(line, mark, self.quoted))), mark == table.separator
+            typed = [cell.strip() for cell in _split(line, mark, self.quoted)]
+            cells, same = list(map(fold, typed)), mark == table.separator
             if same and len(cells) > 1 and sorted(filter(None, cells)) == sorted(map(fold, filter(None, table.names))):
                 return [self._spelled.get(cell, "") for cell in cells]
-            if self._spelled.keys().isdisjoint(cells) or not all(map(_NAME.fullmatch, cells)):
+            if self._spelled.keys().isdisjoint(cells) or not all(map(_NAME.fullmatch, typed)):
                 continue
             # A cell such as "text" may be data. It is a name beside other names, or where numbers have stood.
             counted = any(cell in self._spelled and old.isdigit() for cell, old in zip(cells, above, strict=False))

@@ -79,6 +79,8 @@ class _RowSplitter:
     def row(self, line: str) -> tuple[list[str], list[str]]:
         """Return the cells and the lines of the row that begins with `line`, or raise ValueError."""
         table, taken, cells = self.table, [line], None
+        if '"' not in line and not table.spaced and len(plain := line.split(table.separator)) == len(self.names):
+            return plain, taken
         if '"' in line and self.quoted is not False and self.opens(line):
             sure = self.quoted or table.separator != "\t" or table.all_quoted
             cells = self._unquote(taken)
@@ -105,22 +107,23 @@ def read_table(
         fields.columns_to_read(table.names, Record(text.path, table.header_line or 1, None))
     rows = _RowSplitter(itertools.islice(text.lines(), table.header_line, None), table, quoted)
     headers, number = LaterHeaders(text.path, table, fields, quoted), table.header_line + 1
+    is_data = headers.lowered.isdisjoint
     cells: list[str] = []
     while (line := rows.next_line()) is not None:
         if rows.rereads_left < 0:
             raise BadRecord(text.path, number, "too many quotes are never closed; if they are text, pass quoted=False")
         line = line.removeprefix("\ufeff")
-        above, taken = cells, [line]
+        above = cells
         try:
             cells, taken = rows.row(line)
             cause = text.has_bad_text and text.fault("\n".join(taken))
         except ValueError as error:
-            cause = text.fault(line) or str(error)
-        suspect = len(line) < headers.longest and (cause or not headers.lowered.isdisjoint(map(str.lower, cells)))
+            taken, cause = [line], text.fault(line) or str(error)
+        suspect = len(line) < headers.longest and (cause or not is_data(map(str.lower, cells)))
         if suspect and len(taken) == 1 and (order := headers.columns(line, number, above)):
             rows.names = order
         elif cause:
             bad.add(BadRecord(text.path, number, cause))
-        elif any(map(str.strip, cells)):
+        elif cells[0].strip() or filled(cells):
             yield text.path, number, dict(zip(rows.names, cells, strict=False)), "line"
         number += len(taken)
