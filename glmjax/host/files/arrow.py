@@ -1,15 +1,16 @@
 """Arrow's batches as records, and its files in both the stream format and the file format (Feather)."""
 
 import contextlib
+import functools
 import itertools
 import json
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from glmjax.core import checks
 from glmjax.host.files.fields import Fields
 from glmjax.host.files.paths import ByteStream
-from glmjax.host.files.records import BadRecord, BadRecords, Record, RecordTuple
+from glmjax.host.files.records import BadRecord, BadRecords, Record
 from glmjax.host.files.streams import seekable
 
 if TYPE_CHECKING:
@@ -34,53 +35,80 @@ def _parsed(cell: object, kind: "DataType") -> object:
     return json.loads(cell) if isinstance(cell, str) and _holds_json(kind) else cell
 
 
-def _cells(column: "Array") -> list[object]:
-    """Return a column's values. Dates, decimals and bytes become text, as they are in every other format."""
-    arrow = checks.extra("pyarrow")
-    kinds = arrow.types
-    if kinds.is_dictionary(column.type):
-        column = column.dictionary_decode()
+@functools.lru_cache(64)
+def _converter(kind: "DataType") -> Callable[["Array"], list[object]]:
+    """Return what gives a column's values. Dates, decimals and bytes become text, as they are in other formats."""
+    kinds = checks.extra("pyarrow").types
+    if kinds.is_dictionary(kind):
+        return lambda column: _converter(kind.value_type)(column.dictionary_decode())
     binary = (kinds.is_binary, kinds.is_large_binary, kinds.is_binary_view, kinds.is_fixed_size_binary)
-    if any(test(column.type) for test in binary):
-        return [cell if cell is None else cell.decode() for cell in column.to_pylist()]
-    if any(test(column.type) for test in (kinds.is_temporal, kinds.is_decimal, kinds.is_float32)):
-        column = column.cast(arrow.large_string())
-    cells = column.to_pylist()
-    return [_parsed(cell, column.type) for cell in cells] if _holds_json(column.type) else cells
+    if any(test(kind) for test in binary):
+        return lambda column: [cell if cell is None else cell.decode() for cell in column.to_pylist()]
+    if any(test(kind) for test in (kinds.is_temporal, kinds.is_decimal, kinds.is_float32)):
+        return lambda column: column.cast("large_string").to_pylist()
+    if _holds_json(kind):
+        return lambda column: [_parsed(cell, kind) for cell in column.to_pylist()]
+    return lambda column: column.to_pylist()
 
 
-def _rows(batch: "RecordBatch") -> list[dict[str, object]]:
-    rows: list[dict[str, object]] = [{} for _ in range(len(batch))]
-    for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        for row, cell in zip(rows, _cells(column), strict=True):
-            row[name] = cell
+def _rows(batch: "RecordBatch", columns: Mapping[str, str]) -> list[dict[str, object]]:
+    """Return each row as a dict. `columns` has the column for each of its keys."""
+    rows: list[dict[str, object]] = []
+    for key, name in columns.items():
+        cells = _converter((column := batch.column(name)).type)(column)
+        if not rows:
+            rows = [{key: cell} for cell in cells]
+            continue
+        for row, cell in zip(rows, cells, strict=True):
+            row[key] = cell
     return rows
 
 
-def arrow_records(name: str, batches: Iterable["RecordBatch"], bad: BadRecords) -> Generator[RecordTuple, None, None]:
-    """Yield each row as a dict. Only a few rows at a time become Python's objects."""
-    first = 1
-    for whole in batches:
-        for start in range(0, len(whole), BATCH_ROWS):
-            batch = whole.slice(start, BATCH_ROWS)
-            try:
-                rows = _rows(batch)
-            except _BAD_CELL:
-                yield from _one_by_one(name, batch, first, bad)
-            else:
-                yield from zip(itertools.repeat(name), itertools.count(first), rows, itertools.repeat("row"))
-            first += len(batch)
+class PickedRecords(itertools.chain[Record]):
+    """Records whose fields are picked already. Arrow's are, by whole columns, which is much the faster."""
 
 
-def _one_by_one(name: str, batch: "RecordBatch", first: int, bad: BadRecords) -> Iterator[RecordTuple]:
+def arrow_records(name: str, batches: Iterable["RecordBatch"], bad: BadRecords, fields: Fields) -> Iterator[Record]:
+    """Yield each row's fields. Only a few rows at a time become Python's objects."""
+
+    def parts() -> Iterator[Iterator[Record]]:
+        first = 1
+        for whole in batches:
+            columns = {column: column for column in whole.schema.names}
+            found = fields.find(columns) or columns
+            for start in range(0, len(whole), BATCH_ROWS):
+                batch = whole.slice(start, BATCH_ROWS)
+                yield _all_at_once(name, batch, first, found) or _one_by_one(name, batch, first, bad, fields)
+                first += len(batch)
+
+    return PickedRecords.from_iterable(parts())
+
+
+def _all_at_once(name: str, batch: "RecordBatch", first: int, found: Mapping[str, str]) -> Iterator[Record] | None:
+    """Return a batch's records, unless a cell is null or bad."""
+    if any(column.null_count or _holds_json(column.type) for column in batch.columns):  # JSON has its own null
+        return None
+    try:
+        rows = _rows(batch, found)
+    except _BAD_CELL:
+        return None
+    parts = zip(itertools.repeat(name), itertools.count(first), rows, itertools.repeat("row"))
+    return map(tuple.__new__, itertools.repeat(Record), parts)
+
+
+def _one_by_one(name: str, batch: "RecordBatch", first: int, bad: BadRecords, fields: Fields) -> Iterator[Record]:
+    columns, rows = {column: column for column in batch.schema.names}, []
+    with contextlib.suppress(*_BAD_CELL):
+        rows = _rows(batch, columns)
     for row in range(len(batch)):
         try:
-            (value,) = _rows(batch.slice(row, 1))
+            value = rows[row] if rows else _rows(batch.slice(row, 1), columns)[0]
+            value = fields.pick(value) if fields.names else value
         except _BAD_CELL as error:
-            cause = "a cell is not UTF-8 text" if isinstance(error, UnicodeError) else f"a cell is not valid: {error}"
+            cause = "a cell is not UTF-8 text" if isinstance(error, UnicodeError) else str(error)
             bad.add(BadRecord(name, first + row, cause, "row"))
         else:
-            yield name, first + row, value, "row"
+            yield Record(name, first + row, value, "row")
 
 
 def wanted_columns(name: str, columns: list[str], fields: Fields) -> list[str]:
@@ -99,6 +127,14 @@ def explaining_damage(path: str, format: str) -> Iterator[None]:
         raise ValueError(f"{path} is cut or damaged, or not {format}: {error}") from None
 
 
+def _check_offsets(batch: "RecordBatch") -> None:
+    """Refuse a damaged offset, which would crash the process. Text counts as bytes: decoding checks it."""
+    batch.validate()
+    for column in batch.columns:
+        as_bytes = {"string": "binary", "large_string": "large_binary"}.get(str(column.type))
+        (column.view(as_bytes) if as_bytes else column).validate(full=True)
+
+
 def _batches(path: str, stream: ByteStream, fields: Fields) -> Iterator["RecordBatch"]:
     ipc = checks.extra("pyarrow.ipc")
     with contextlib.ExitStack() as stack, explaining_damage(path, "Arrow"):
@@ -110,10 +146,10 @@ def _batches(path: str, stream: ByteStream, fields: Fields) -> Iterator["RecordB
         columns = wanted_columns(path, file.schema.names, fields)
         for batch in batches:
             batch = batch.select(columns)
-            batch.validate(full=True)  # a damaged offset would otherwise crash the process
+            _check_offsets(batch)
             yield batch
 
 
-def read_arrow(path: str, stream: ByteStream, bad: BadRecords, fields: Fields) -> Generator[RecordTuple, None, None]:
-    """Yield each row as a dict."""
-    return arrow_records(path, _batches(path, stream, fields), bad)
+def read_arrow(path: str, stream: ByteStream, bad: BadRecords, fields: Fields) -> Iterator[Record]:
+    """Yield each row's fields."""
+    return arrow_records(path, _batches(path, stream, fields), bad, fields)

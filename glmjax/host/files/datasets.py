@@ -30,7 +30,7 @@ class _ArrowInput(RecordInput):
         """Yield these columns of every row."""
 
     def records(self, bad: BadRecords, fields: Fields) -> Iterator[RecordTuple]:
-        return arrow_records(self.name, self.batches(wanted_columns(self.name, self.columns, fields)), bad)
+        return arrow_records(self.name, self.batches(wanted_columns(self.name, self.columns, fields)), bad, fields)
 
     def content(self) -> Content | None:
         # A dataset's fingerprint will not do: it hashes the steps that made the rows, and misses what they read.

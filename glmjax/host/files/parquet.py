@@ -1,13 +1,13 @@
 """Parquet, through pyarrow, a few rows and only the wanted columns at a time."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from glmjax.core import checks
 from glmjax.host.files.arrow import BATCH_ROWS, arrow_records, explaining_damage, wanted_columns
 from glmjax.host.files.fields import Fields
 from glmjax.host.files.paths import ByteStream
-from glmjax.host.files.records import BadRecords, RecordTuple
+from glmjax.host.files.records import BadRecords, Record
 from glmjax.host.files.streams import seekable
 
 if TYPE_CHECKING:
@@ -22,6 +22,6 @@ def _batches(path: str, stream: ByteStream, fields: Fields) -> Iterator["RecordB
         yield from file.iter_batches(BATCH_ROWS, columns=columns, use_threads=False)
 
 
-def read_parquet(path: str, stream: ByteStream, bad: BadRecords, fields: Fields) -> Generator[RecordTuple, None, None]:
-    """Yield each row as a dict."""
-    return arrow_records(path, _batches(path, stream, fields), bad)
+def read_parquet(path: str, stream: ByteStream, bad: BadRecords, fields: Fields) -> Iterator[Record]:
+    """Yield each row's fields."""
+    return arrow_records(path, _batches(path, stream, fields), bad, fields)

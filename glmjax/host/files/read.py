@@ -6,7 +6,7 @@ from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from typing import TypedDict
 
 from glmjax.core import checks
-from glmjax.host.files.arrow import read_arrow
+from glmjax.host.files.arrow import PickedRecords, read_arrow
 from glmjax.host.files.fields import FieldNames, Fields
 from glmjax.host.files.inputs import FileInput, Input, RecordInput
 from glmjax.host.files.lazy import read_lazy
@@ -64,7 +64,7 @@ class _RecordReader(TextOptions):
                 if start.startswith(magic):
                     raise ValueError(f"{file} is {what}")
         if read := _BINARY_READERS.get(binary or kind or ""):
-            return stack.enter_context(contextlib.closing(read(str(file), stream, bad, self.fields)))
+            return read(str(file), stream, bad, self.fields)
         text = stack.enter_context(contextlib.closing(TextFile(str(file), stream, self.encoding)))
         return read_text(text, kind, bad, self)
 
@@ -79,7 +79,10 @@ class _RecordReader(TextOptions):
         with skipping(skip_bad) as bad:
             for part in inputs:
                 with contextlib.ExitStack() as stack:
-                    for path, line, value, unit in self._of_input(part, bad, stack):
+                    if isinstance(records := self._of_input(part, bad, stack), PickedRecords):
+                        yield from records
+                        continue
+                    for path, line, value, unit in records:
                         try:
                             value = pick(value)
                         except ValueError as error:

@@ -91,6 +91,11 @@ def _unpacked(file: io.BufferedReader, compression: str) -> ByteStream:
     return io.BufferedReader(_Unpacked(file, compression), _BLOCK)
 
 
+def masked_crc(crc: int) -> bytes:
+    """Return a CRC-32C as TFRecord stores it."""
+    return (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(4, "little")
+
+
 def _begins_tfrecord(start: bytes) -> bool:
     """Say whether a length and its masked CRC-32C come first. The length alone may spell any magic number."""
     crc = 0xFFFFFFFF
@@ -98,8 +103,7 @@ def _begins_tfrecord(start: bytes) -> bool:
         crc ^= byte
         for _ in range(8):
             crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
-    crc ^= 0xFFFFFFFF
-    return start[8:12] == (((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32).to_bytes(4, "little")
+    return start[8:12] == masked_crc(crc ^ 0xFFFFFFFF)
 
 
 def _marked(start: bytes, marks: dict[str, bytes]) -> str | None:

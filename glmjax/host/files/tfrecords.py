@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +11,7 @@ from glmjax.core import checks
 from glmjax.host.files.fields import Fields
 from glmjax.host.files.paths import ByteStream
 from glmjax.host.files.records import BadRecord, BadRecords, RecordTuple
+from glmjax.host.files.streams import masked_crc
 from glmjax.host.files.text import MAX_RECORD
 
 if TYPE_CHECKING:
@@ -21,23 +22,24 @@ _MASKED = ("masked_lm_positions", "masked_lm_ids")
 _PADDING = ("input_mask", "attention_mask")
 
 
-def _payloads(path: str, stream: ByteStream, checksum: Callable[[bytes], bytes]) -> Iterator[bytes | None]:
+def _payloads(path: str, stream: ByteStream) -> Iterator[bytes | None]:
     """Yield each record's bytes, or None if they fail their checksum.
 
     The library's own iterator skips the checksums, and allocates whatever a damaged length says.
     """
+    crc = checks.extra("crc32c", "tfrecord").crc32c
     for number in itertools.count(1):
         if not (header := stream.read(12)):
             return
         size = int.from_bytes(header[:8], "little")
-        if checksum(header[:8]) != header[8:]:
+        if masked_crc(crc(header[:8])) != header[8:]:
             raise BadRecord(path, number, "the file is cut or damaged here, or is no TFRecord file", "record")
         if size > MAX_RECORD:
             raise BadRecord(path, number, f"a record may hold {MAX_RECORD:,} bytes at most", "record")
         payload, stored = stream.read(size), stream.read(4)
         if len(stored) < 4:
             raise BadRecord(path, number, "the file is cut inside this record; copy it again", "record")
-        yield payload if checksum(payload) == stored else None
+        yield payload if masked_crc(crc(payload)) == stored else None
 
 
 def _value(feature: "Feature") -> _Value:
@@ -67,14 +69,14 @@ def _unpad(features: Mapping[str, "Feature"], value: dict[str, _Value]) -> None:
             value[name] = cell[real] if isinstance(cell, np.ndarray) else list(itertools.compress(cell, real))
 
 
-def read_tfrecord(path: str, stream: ByteStream, bad: BadRecords, fields: Fields) -> Generator[RecordTuple, None, None]:
+def read_tfrecord(path: str, stream: ByteStream, bad: BadRecords, fields: Fields) -> Iterator[RecordTuple]:
     """Yield each example's wanted features as a dict, with ids unmasked.
 
     They are unpadded too, unless the caller has the field "attention_mask", and so does that itself.
     """
     library, protobuf = checks.extra("tfrecord"), checks.extra("google.protobuf.message", "tfrecord")
     wanted = functools.lru_cache(64)(lambda names: list(fields.find(sorted(names)).values() or sorted(names)))
-    for number, payload in enumerate(_payloads(path, stream, library.TFRecordWriter.masked_crc), 1):
+    for number, payload in enumerate(_payloads(path, stream), 1):
         try:
             if payload is None:
                 raise ValueError("it is damaged: it does not match its checksum")
