@@ -89,8 +89,3 @@ def named_format(path: AnyPath) -> str | None:
     """
     match = _NAME.search(COMPRESSED.sub("", path.name))
     return next(kind for kind in FORMATS if match[kind]) if match else None
-
-
-def is_gzip(file: io.BufferedReader) -> bool:
-    """Say whether a file is gzipped, without consuming any of it."""
-    return file.peek(3).startswith(b"\x1f\x8b\x08")

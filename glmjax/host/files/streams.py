@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _BLOCK = 2**17
 _COMPRESSIONS = {
-    "gzip": rb"\x1f\x8b",
+    "gzip": rb"\x1f\x8b\x08",
     "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # a frame, or one to skip, with which pzstd begins
     "xz": rb"\xfd7zXZ\0",
     "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
