@@ -60,7 +60,7 @@ def select_rows(tree: Tree, rows: int | slice | ArrayLike) -> Tree:
 
 def _select(array: AnyArray, rows: slice | ArrayLike) -> AnyArray:
     """On explicit axes, the rows stay split if they divide among the devices, and are otherwise replicated."""
-    if (sharding := _explicit(array)) is None:
+    if type(array) is np.ndarray or (sharding := _explicit(array)) is None:  # the first test is the quick one
         return array[rows]
     shape = jax.eval_shape(lambda: jnp.zeros(len(array))[rows]).shape
     by_row, *others = sharding.spec
