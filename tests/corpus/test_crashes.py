@@ -10,19 +10,12 @@ import sys
 import pytest
 
 from glmjax import Corpus, filter_english, prepare
-from glmjax.host.corpus import preparing, writing
 from glmjax.host.files import BadRecord
 from glmjax.host.tokenizers.builtin import Builtin
 from tests.corpus.tools import TEXTS, contents, documents, jsonl, megatron_pair, overwrite, texts
 
+pytestmark = pytest.mark.usefixtures("small_steps")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, limits and locks")
-
-
-@pytest.fixture(autouse=True)
-def small_steps(monkeypatch):
-    monkeypatch.setattr(preparing, "CHUNK", 400)
-    monkeypatch.setattr(writing, "SAVE_SECONDS", 0)
-    monkeypatch.setattr(os, "fsync", lambda _: None)  # slow, and only a power cut could tell
 
 
 @pytest.fixture

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from glmjax import Corpus, load_tokenizer, prepare
+from glmjax import Corpus, filter_english, load_tokenizer, prepare
 from glmjax.cli import main
+from glmjax.host.files import BadRecords
 from tests.corpus.tools import TEXTS, documents, jsonl, megatron_pair, texts
 
 
@@ -28,14 +29,11 @@ def test_an_iterable_is_read_and_never_stale(tmp_path, make):
             prepare(make(other), tmp_path)
 
 
-def test_a_generator_that_failed_is_not_resumed_as_another(tmp_path, monkeypatch):
+def test_a_generator_that_failed_is_not_resumed_as_another(tmp_path, small_steps):
     def failing():
         yield from TEXTS * 9
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("glmjax.host.corpus.preparing.CHUNK", 400)
-    monkeypatch.setattr("glmjax.host.corpus.writing.SAVE_SECONDS", 0)
-    monkeypatch.setattr("os.fsync", lambda _: None)
     with pytest.raises(KeyboardInterrupt):
         prepare(failing(), tmp_path)
     assert texts(prepare((text for text in TEXTS[::-1]), tmp_path)) == TEXTS[::-1]
@@ -57,6 +55,33 @@ def test_a_dataset_gives_what_its_file_does(tmp_path):
         prepare(dataset.shuffle(seed=0), tmp_path / "whole")
 
 
+@pytest.mark.parametrize("column", ["text", "body"])
+def test_a_column_of_text_gives_what_its_records_do(tmp_path, column, monkeypatch):
+    monkeypatch.setattr("glmjax.host.files.datasets._FETCHED_ROWS", 2)
+    records = [{column: text} for text in ["a b", "[1, 2]", " ", "[3, 4]", None, "c", "", "d", "e", "f"]]
+    table, options = pytest.importorskip("pyarrow").Table.from_pylist(records), {"columns": {"text": column}}
+    bad = BadRecords()
+    ours = prepare(table, tmp_path / "table", skip_bad=bad, **options)
+    theirs = prepare(records, tmp_path / "records", skip_bad=BadRecords(), **options)
+    assert texts(ours) == texts(theirs) == ["a b", "[1, 2]", "[3, 4]", "c", "d", "e", "f"]
+    assert ours.manifest.dropped == theirs.manifest.dropped == {"filtered": 0, "empty": 2, "bad": 1}
+    assert (ours.origin(6), str(bad.errors[0])) == ("<Table>, row 10", f"<Table>, row 5: {column} is null")
+
+
+def test_a_table_resumes_in_the_middle_of_a_batch(tmp_path, monkeypatch, small_steps):
+    def stop(done):
+        if done.documents >= 7:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("glmjax.host.files.datasets._FETCHED_ROWS", 5)
+    table, seen = pytest.importorskip("pyarrow").table({"text": TEXTS}), []
+    with pytest.raises(KeyboardInterrupt):
+        prepare(table, tmp_path / "out", progress=stop)
+    assert texts(prepare(table, tmp_path / "out", progress=seen.append)) == TEXTS
+    assert seen[0].documents > 7
+    assert texts(prepare(table, tmp_path / "english", keep=filter_english)) == TEXTS[::2]
+
+
 def test_a_corpus_is_written_to_and_read_from_a_url(memory, tmp_path, capsys):
     memory.pipe("/b/in/a.jsonl", b'{"prompt": "a", "text": "b"}\n')
     with pytest.raises(SystemExit, match="0"):
@@ -64,7 +89,8 @@ def test_a_corpus_is_written_to_and_read_from_a_url(memory, tmp_path, capsys):
     assert capsys.readouterr().out.startswith("memory://b/c: 1 documents")
     assert [path.name for path in tmp_path.iterdir()] == ["cache"]
     assert Corpus.is_at("memory://b/c") and not Corpus.is_at("memory://b/in")
-    assert Corpus.open("memory://b/c").origin(0) == "memory://b/in/a.jsonl, line 1"
+    for name in ("", "/tokens", "/manifest.json"):
+        assert Corpus.open(f"memory://b/c{name}").origin(0) == "memory://b/in/a.jsonl, line 1"
     assert texts(prepare("memory://b/in", "memory://b/c")) == texts(prepare("memory://b/c", "copy")) == ["ab"]
     with pytest.raises(FileExistsError, match=r"memory://b/c holds a corpus"):
         prepare(TEXTS, "memory://b/c")

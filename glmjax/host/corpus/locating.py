@@ -5,6 +5,7 @@ from typing import Literal
 
 from glmjax.host.corpus import flat
 from glmjax.host.corpus.manifest import ARRAYS, NAME, UNFINISHED
+from glmjax.host.files import local_copy
 from glmjax.host.files.remote import AnyPath, RemotePath
 
 
@@ -46,6 +47,14 @@ def is_corpus(path: AnyPath) -> bool:
         return True
     pairs = (index.with_suffix(".bin").is_file() for index in _indexes(path))  # TFRecord has .idx files too
     return (path / NAME).is_file() or (path / UNFINISHED).is_file() or any(pairs)
+
+
+def on_disk(path: AnyPath) -> Path:
+    """Return a local path as it is, and for a URL the copy of the whole corpus that it names."""
+    if isinstance(path, Path):
+        return path
+    part = is_prepared_file(path) or (not path.exists() and (path.parent / f"{path.name}.starts").is_file())
+    return local_copy(path.parent if part else path)
 
 
 def locate(path: Path) -> tuple[Path, Literal["prepared", "pair", "flat"]]:

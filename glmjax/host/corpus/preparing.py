@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from glmjax.core import checks
 from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.corpus import workers as pools
-from glmjax.host.corpus.chunks import Chunk, ChunkEncoder, RawDocument
+from glmjax.host.corpus.chunks import Chunk, RawDocument
 from glmjax.host.corpus.documents import InputOptions
 from glmjax.host.corpus.filters import Filter, identify_filter
 from glmjax.host.corpus.finding import find_sources
@@ -21,6 +21,7 @@ from glmjax.host.corpus.jobs import Job
 from glmjax.host.corpus.manifest import APPENDED_IDS, Manifest, vocabulary_of
 from glmjax.host.corpus.reading import Corpus
 from glmjax.host.corpus.sources import ScannedInput, short_names, tokenizer_entry
+from glmjax.host.corpus.text_column import ChunkInput, RunEncoder, TextRun
 from glmjax.host.corpus.writing import CorpusWriter, explaining_a_full_disk, finished, locked
 from glmjax.host.files import BadRecords, Source, is_url, local_copy, output_folder, skipping
 from glmjax.host.files.remote import as_path
@@ -119,7 +120,7 @@ def prepare(
         raise ValueError(f"{sources[0].input} holds ids, so a filter needs the tokenizer that made them")
     entry = tokenizer_entry(loaded, sources)
     options = InputOptions(loaded, entry, columns, encoding, eod_id)
-    encoder = ChunkEncoder(loaded, keep, "<u2" if entry and entry["size"] + APPENDED_IDS <= 2**16 else "<i4")
+    encoder = RunEncoder(loaded, keep, "<u2" if entry and entry["size"] + APPENDED_IDS <= 2**16 else "<i4")
     ids = special_ids(vocabulary_of(entry)) if callable(special_ids) else special_ids
     if not isinstance(ids, dict | None):
         raise TypeError(f"special_ids must be a dict, such as config.ids.as_dict(), got {ids!r:.80}")
@@ -173,17 +174,26 @@ def _folder_of(out: str | os.PathLike, overwrite: bool) -> Iterator[Path]:
 
 def _chunks(
     sources: list[ScannedInput], options: InputOptions, bad: BadRecords, first: int, skip: int
-) -> Generator[tuple[_ChunkEnd, list[RawDocument]], None, None]:
+) -> Generator[tuple[_ChunkEnd, ChunkInput], None, None]:
     """Cut the sources into chunks, from the document after the first `skip` of source number `first`."""
     for number in range(first, len(sources)):
         before, load = bad.count, 0
         chunk: list[RawDocument] = []
-        for document in itertools.islice(sources[number].documents(options, bad), skip * (number == first), None):
-            chunk.append(document)
-            load += len(document.text) + len(document.prompt) + _DOCUMENT_COST
-            if load >= CHUNK:
-                yield _ChunkEnd(number, document.line, None), chunk
+        for run in sources[number].runs(options, bad):
+            if isinstance(run, TextRun) and not skip:
+                if chunk:
+                    yield _ChunkEnd(number, run.line, None), chunk
+                yield from ((_ChunkEnd(number, part.line, None), part) for part in run.cut(CHUNK))
                 chunk, load = [], 0
+                continue
+            documents = iter(run)
+            skip -= sum(1 for _ in itertools.islice(documents, skip))
+            for document in documents:
+                chunk.append(document)
+                load += len(document.text) + len(document.prompt) + _DOCUMENT_COST
+                if load >= CHUNK:
+                    yield _ChunkEnd(number, document.line, None), chunk
+                    chunk, load = [], 0
         yield _ChunkEnd(number, 0, bad.count - before), chunk
 
 

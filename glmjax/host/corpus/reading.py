@@ -20,7 +20,6 @@ from glmjax.host.corpus.arrays import blocks, damaged
 from glmjax.host.corpus.checksums import check, checked
 from glmjax.host.corpus.manifest import APPENDED_IDS, Manifest, vocabulary_of
 from glmjax.host.corpus.prepared import PreparedFiles
-from glmjax.host.files import local_copy
 from glmjax.host.files.remote import as_path
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
 
@@ -96,7 +95,7 @@ class Corpus:
         """
         eod_id = None if eod_id is None else checks.integer("eod_id", eod_id)
         stated = None if dtype is None else flat.integer_type(dtype)
-        found, kind = locating.locate(local_copy(path).absolute())
+        found, kind = locating.locate(locating.on_disk(as_path(path)).absolute())
         corpus: Corpus
         if kind == "flat":
             corpus = _FlatCorpus(found, eod_id, stated)

@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import itertools
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import cast
 
@@ -13,10 +13,11 @@ from numpy.typing import DTypeLike
 
 from glmjax.host.corpus.chunks import RawDocument
 from glmjax.host.corpus.documents import InputOptions, as_documents, read_document_records
-from glmjax.host.corpus.locating import is_corpus, is_flat
+from glmjax.host.corpus.locating import is_corpus, is_flat, on_disk
 from glmjax.host.corpus.manifest import TokenizerEntry, hash_json
 from glmjax.host.corpus.reading import Corpus
-from glmjax.host.files import BadRecords, Input, Paths, Record, local_copy
+from glmjax.host.corpus.text_column import BatchedRows, TextColumn
+from glmjax.host.files import BadRecords, Input, Paths, Record
 from glmjax.host.files.inputs import FileInput
 from glmjax.host.tokenizers import Tokenizer
 
@@ -44,7 +45,7 @@ class ScannedInput:
         """Hash an input, so that work is resumed only on the same content."""
         if not (isinstance(part, FileInput) and is_corpus(part.location)):
             return cls(part, *content) if (content := part.content()) else cls(part)
-        path = local_copy(part.location)
+        path = on_disk(part.location)
         corpus = Corpus.open(path, eod_id=eod_id if is_flat(path) else None, dtype=dtype)
         corpus.verify()
         sha256 = hash_json([corpus.digest, hashlib.sha256(corpus.tokens.data).hexdigest()])
@@ -58,8 +59,15 @@ class ScannedInput:
             first = next(as_documents(records, options, bad, check=False), None)
         return None if first is None else not isinstance(first.text, str)
 
-    def documents(self, options: InputOptions, bad: BadRecords) -> Generator[RawDocument, None, None]:
-        """Yield the documents in order, checked against the tokenizer."""
+    def runs(self, options: InputOptions, bad: BadRecords) -> Iterator[Iterable[RawDocument]]:
+        """Yield the documents in order, many at a time, checked against the tokenizer."""
+        if isinstance(rows := self.input, BatchedRows) and self.holds_ids(options) is False:
+            column, self.unit = TextColumn(rows, options), "row"
+            if column.is_all():
+                return column.runs(bad)
+        return iter([self._documents(options, bad)])
+
+    def _documents(self, options: InputOptions, bad: BadRecords) -> Generator[RawDocument, None, None]:
         if self.corpus is not None:
             records = _stored(self.input.name, self.corpus)
         else:

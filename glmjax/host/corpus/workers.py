@@ -13,7 +13,8 @@ from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 from glmjax.core import checks
-from glmjax.host.corpus.chunks import Chunk, ChunkEncoder, RawDocument
+from glmjax.host.corpus.chunks import Chunk
+from glmjax.host.corpus.text_column import ChunkInput, RunEncoder
 
 Tag = TypeVar("Tag")
 _CONNECT_SECONDS = 30
@@ -22,10 +23,10 @@ _CONNECT_SECONDS = 30
 class WorkerPool(NamedTuple):
     """Workers of any kind: `submit` starts the work on one chunk, and `size` chunks can run at once."""
 
-    submit: Callable[[list[RawDocument]], "Future[Chunk]"]
+    submit: Callable[[ChunkInput], "Future[Chunk]"]
     size: int
 
-    def in_order(self, work: Iterable[tuple[Tag, list[RawDocument]]]) -> Iterator[tuple[Tag, Chunk]]:
+    def in_order(self, work: Iterable[tuple[Tag, ChunkInput]]) -> Iterator[tuple[Tag, Chunk]]:
         """Yield each tag with its result, reading only so far ahead that every worker stays busy."""
         running: collections.deque[tuple[Tag, Future[Chunk]]] = collections.deque()
         for tag, documents in work:
@@ -43,7 +44,7 @@ def cores() -> int:
 
 
 @contextlib.contextmanager
-def threads(encoder: ChunkEncoder, size: int) -> Iterator[WorkerPool]:
+def threads(encoder: RunEncoder, size: int) -> Iterator[WorkerPool]:
     """Threads start at once and take any filter. The tokenizers' libraries run outside Python's lock."""
     executor = ThreadPoolExecutor(size)
     try:
@@ -52,7 +53,7 @@ def threads(encoder: ChunkEncoder, size: int) -> Iterator[WorkerPool]:
         executor.shutdown(cancel_futures=True)
 
 
-_encoder: ChunkEncoder
+_encoder: RunEncoder
 
 
 def _start_process(encoder: bytes) -> None:
@@ -70,12 +71,12 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _encode_in_process(documents: list[RawDocument]) -> Chunk:
+def _encode_in_process(documents: ChunkInput) -> Chunk:
     return _encoder(documents)
 
 
 @contextlib.contextmanager
-def processes(encoder: ChunkEncoder, size: int) -> Iterator[WorkerPool]:
+def processes(encoder: RunEncoder, size: int) -> Iterator[WorkerPool]:
     """Processes also run filters and tokenizers written in Python side by side."""
     try:
         pickled = pickle.dumps(encoder)
@@ -92,12 +93,12 @@ def processes(encoder: ChunkEncoder, size: int) -> Iterator[WorkerPool]:
         multiprocessing.set_start_method(start_method, force=True)
 
 
-def _encode_on_cluster(encoder: ChunkEncoder, get_documents: Callable[[], list[RawDocument]]) -> Chunk:
+def _encode_on_cluster(encoder: RunEncoder, get_documents: Callable[[], ChunkInput]) -> Chunk:
     return encoder(get_documents())
 
 
 @contextlib.contextmanager
-def cluster(encoder: ChunkEncoder, address: str) -> Iterator[WorkerPool]:
+def cluster(encoder: RunEncoder, address: str) -> Iterator[WorkerPool]:
     """Workers get text and return ids, so they need glmjax but no shared disk."""
     distributed = checks.extra("distributed", "dask")
     with distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
