@@ -77,7 +77,8 @@ def _pairs(config: Config, packed: Packed) -> Batch:
     scored = (index >= context - 1) & (index < length - 1)
     if config.phase == "train" and not config.ignore_pad_token_for_loss:
         scored |= present[0] & (index >= length - layout.spread(kept.end))
-    positions, prefix_end = index, jnp.int32(0)
+    positions = index
+    prefix_end: Array | int = 0
     if config.version == 1:
         positions = two_rows(jnp.minimum(index, prompt), jnp.maximum(index - prompt, 0))
         prefix_end = jnp.minimum(layout.start + prompt + 1, layout.length)

@@ -8,13 +8,12 @@ import numpy as np
 from jax import Array
 from jax.sharding import NamedSharding
 from jaxtyping import Bool, Float32, Int32
-from numpy.typing import ArrayLike
 
 from glmjax.core.config import BaseConfig
 from glmjax.core.draws import AnyArray
 from glmjax.core.mask import Mask
 from glmjax.core.rows import PerRow
-from glmjax.core.sharded import along_rows, is_readable, place, select_rows
+from glmjax.core.sharded import along_rows, is_readable, place
 from glmjax.core.status import Status
 
 if TYPE_CHECKING:
@@ -61,9 +60,6 @@ class BaseBatch(PerRow):
     def segments(self) -> Int32[Array, "*batch width"]:
         """Each token's packed example or isolated document, from 1. Padding is 0."""
         return self.mask.segments(self.lengths)
-
-    def __getitem__(self, rows: int | slice | ArrayLike) -> Self:
-        return select_rows(self, rows)
 
     def shard(self, sharding: NamedSharding) -> Self:
         """Split the batch as a spec of `(rows, sequence)` says, whatever each array's rank. Works under `jit`.

@@ -4,19 +4,18 @@ import copy
 import dataclasses
 import operator
 from collections.abc import Iterable
-from typing import Literal, Self
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Bool, Int32
-from numpy.typing import ArrayLike
 
 from glmjax.core import checks
 from glmjax.core.draws import AnyArray
 from glmjax.core.rows import PerRow
-from glmjax.core.sharded import along_rows, select_rows
+from glmjax.core.sharded import along_rows
 
 _DOWN, _ACROSS = np.s_[..., None], np.s_[..., None, :]
 _ARRAYS = ("start", "stop", "prompt")
@@ -88,9 +87,6 @@ class Mask(PerRow):
         mask = copy.copy(self)
         vars(mask).update(form=form, one_segment=checks.flag("one_segment", one_segment) or self.one_segment)
         return mask
-
-    def __getitem__(self, rows: int | slice | ArrayLike) -> Self:
-        return select_rows(self, rows)
 
     def allows(self, key: AnyArray, at_query: AnyArray = _DOWN, at_key: AnyArray = _ACROSS) -> AnyArray:
         """Say whether queries may attend to keys. The arrays may be NumPy's, JAX's or torch's.

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from glmjax.core import checks
 from glmjax.core.draws import AnyArray
 from glmjax.core.flat import Ids, flatten, pad, to_host
+from glmjax.core.sharded import select_rows
 
 _NARROWEST = 128
 """The least width to which `BaseRows.padded` rounds up."""
@@ -24,10 +25,7 @@ class PerRow:
 
     def __getitem__(self, rows: int | slice | ArrayLike) -> Self:
         """Select rows by slice or index array. A single number gives a batch of one row."""
-        if isinstance(rows, int | np.integer):
-            row = range(len(self))[rows]
-            rows = slice(row, row + 1)
-        return jax.tree.map(lambda leaf: leaf[rows], self)
+        return select_rows(self, rows)
 
 
 class BaseRows(PerRow):

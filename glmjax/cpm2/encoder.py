@@ -63,7 +63,7 @@ def with_encoder(
 ) -> Seq2SeqBatch:
     """Return one row with the decoder of `batch`, and an encoder that reads `tokens`."""
     stops = jnp.minimum(encoder.starts + encoder.lengths, encoder.width)
-    mask = Mask.of_row(encoder.width, encoder.length, encoder.start, encoder.spread(stops))
+    mask = Mask.of_row(encoder.width, encoder.length, encoder.start, encoder.spread(stops)).with_form("two-way")
     if config.mask_prompt2token or config.mask_token2prompt:
         sees_text, sees_prompt = not config.mask_prompt2token, not config.mask_token2prompt
         mask = dataclasses.replace(mask, prompt=tokens < 0, prompt_sees_text=sees_text, text_sees_prompt=sees_prompt)
@@ -75,5 +75,5 @@ def with_encoder(
         encoder_positions=jnp.where(iota(encoder.width) < encoder.length, encoder.position, 0),
         encoder_mask=mask,
         encoder_lengths=encoder.length,
-        cross_mask=Mask(*cross, encoder.width),
+        cross_mask=Mask(*cross, encoder.width).with_form("two-way"),
     )

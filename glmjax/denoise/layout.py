@@ -133,13 +133,14 @@ class NoisedRow:
         key, query = iota(split), iota(width)
         tokens = jnp.where(query == 0, config.decoder_start_id, text[split:-1])
         targets = jnp.where(query == target - 1, config.eos_id, text[split + 1 :])
+        cross_mask = Mask(jnp.zeros(width, jnp.int32), jnp.where(query < target, source, 1), split)
         return Seq2SeqBatch(
             **vars(self._decoder(tokens, targets, Mask.of_row(width, target), target, first_scored=0)),
             encoder_tokens=self._padded(jnp.where(key == source - 1, config.eos_id, text[:split]), key < source),
             encoder_positions=key * (key < source),
             encoder_mask=Mask.of_row(split, source, 0, source),
             encoder_lengths=source,
-            cross_mask=Mask(jnp.zeros(width, jnp.int32), jnp.where(query < target, source, 1), split),
+            cross_mask=cross_mask.with_form("two-way"),
         )
 
     def _decoder_only(self) -> Batch:
@@ -156,5 +157,6 @@ class NoisedRow:
         length = materialize((stops[-1] - 1) * (self.length > 0))
         context = jnp.where(self.is_prefix, self.noise.spans.start[0], self.a_lengths[0]) * ~self.is_fim
         context = materialize(self.mode_length + context)
-        mask = Mask.of_row(width, length, 0, context * ~self.is_fim)
+        only_fim = all(each.kind == "fim" for each in config.denoisers)
+        mask = Mask.of_row(width, length, 0, 0 if only_fim else context * ~self.is_fim)
         return self._decoder(text[:-1], text[1:], mask, length, first_scored=jnp.maximum(context - 1, 0))

@@ -107,7 +107,8 @@ def _batch(
 
 def _two_way(tokens: Partition) -> Mask:
     """Let each token see its whole segment."""
-    return Mask.of_row(tokens.size, tokens.stops[-1], tokens.spread(tokens.starts), tokens.spread(tokens.stops))
+    mask = Mask.of_row(tokens.size, tokens.stops[-1], tokens.spread(tokens.starts), tokens.spread(tokens.stops))
+    return mask.with_form("two-way", one_segment=len(tokens.counts) == 1)
 
 
 def _decoder_only(parts: BlankedRow) -> Batch:
@@ -159,7 +160,7 @@ def _encoder_decoder(parts: BlankedRow) -> Seq2SeqBatch:
         tokens=text,
         targets=jnp.where(runs_on, following(text), row.target[split:]),
         positions=decoder.live * decoder.offset,
-        mask=Mask.of_row(width, decoder.stops[-1], decoder.spread(decoder.starts)),
+        mask=Mask.of_row(width, decoder.stops[-1], decoder.spread(decoder.starts) if len(decoder.counts) > 1 else 0),
         length=decoder.stops[-1],
         scored=row.scored[split:],
         count=parts.scored_count(),
@@ -170,7 +171,7 @@ def _encoder_decoder(parts: BlankedRow) -> Seq2SeqBatch:
         encoder_positions=encoder.live * encoder.offset,
         encoder_mask=_two_way(encoder),
         encoder_lengths=encoder.stops[-1],
-        cross_mask=Mask(first_key, jnp.maximum(key_stop, 1), split),
+        cross_mask=Mask(first_key, jnp.maximum(key_stop, 1), split).with_form("two-way"),
     )
 
 

@@ -28,7 +28,7 @@ def build(config: Config, row: XLRows) -> Batch:
         targets=jnp.where(real & ~ends, row.tokens[1:], config.eos_id),
         weights=weights.astype(jnp.float32),
         positions=query,
-        mask=Mask(jnp.where(real, start, own_key), own_key + 1, memory + width),
+        mask=Mask(jnp.where(real, start, own_key), own_key + 1, memory + width).with_form(None if memory else "causal"),
         lengths=length,
         status=status_of(filler=length == 0, bad_length=length != row.lengths, no_loss=~weights.any()),
         objective=jnp.int32(0),

@@ -66,12 +66,14 @@ def test_a_batch_is_split_by_sequence_without_communication(name, kinds):
 
 @pytest.mark.parametrize(("rows", "held"), [(slice(2), 1), (-1, 1), (np.arange(4) > 0, 3)])
 def test_a_batch_on_explicit_axes_can_be_sliced(rows, held):
-    whole = loaded("rows of L + 1 ids")[1]
+    loader, whole = loaded("rows of L + 1 ids")
     batch = whole.shard(over(EXPLICIT, EXPLICIT))
     for part in (batch[rows], jax.jit(lambda batch: batch[rows])(batch)):
         same(jax.device_get(part), whole[rows])
         assert part.tokens.addressable_shards[0].data.shape == (held, 4)
     same(jax.device_get(batch.mask[rows]), whole.mask[rows])
+    given = loader[0][0]
+    same(jax.device_get(loader.to_global(given, over(EXPLICIT, EXPLICIT))[rows]), given[rows])
 
 
 def test_shard_names_what_it_cannot_split():
