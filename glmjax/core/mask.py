@@ -18,7 +18,7 @@ from glmjax.core.rows import PerRow
 from glmjax.core.sharded import along_rows
 
 _DOWN, _ACROSS = np.s_[..., None], np.s_[..., None, :]
-_ARRAYS = ("start", "stop", "prompt")
+_ARRAYS = ("start", "stop", "prompt", "until")
 _STATIC = ("keys", "prompt_sees_text", "text_sees_prompt", "form", "one_segment")
 _arrays_of, _static_of = operator.attrgetter(*_ARRAYS), operator.attrgetter(*_STATIC)
 
@@ -29,7 +29,7 @@ Form = Literal["causal", "two-way"]
 @jax.tree_util.register_pytree_with_keys_class
 @dataclasses.dataclass(frozen=True, eq=False)
 class Mask(PerRow):
-    """Query `q` sees the keys `start[q] <= k < stop[q]`.
+    """Query `q` sees the keys `start[q] <= k < stop[q]`, and with `until` only those where `q < until[k]`.
 
     No real query sees padding. A padding query sees only itself (in a cross mask, only key 0),
     so that no softmax is empty.
@@ -39,6 +39,8 @@ class Mask(PerRow):
         prompt: Marks CPM-2's soft-prompt slots where one of the two switches below is off.
         prompt_sees_text: False hides text keys from prompt queries.
         text_sees_prompt: False hides prompt keys from text queries.
+        until: For each key, the first query that no longer sees it. It lets several answers follow one context
+            and not see each other: the context's keys hold the end of the last answer, and an answer's its own end.
         form, one_segment: What holds for any data, and so is known under `jit`. See `with_form`.
 
     >>> mask = Mask.of_row(width=4, length=3, prefix_end=2)  # two prefix tokens, one causal token, one of padding
@@ -52,23 +54,36 @@ class Mask(PerRow):
     prompt: Bool[Array, "*batch queries"] | None = None
     prompt_sees_text: bool = True
     text_sees_prompt: bool = True
+    until: Int32[Array, "*batch keys"] | None = None
     # No arguments, so that `dataclasses.replace` forgets them: they may not hold for other ranges.
     form: Form | None = dataclasses.field(default=None, init=False)
     one_segment: bool = dataclasses.field(default=False, init=False)
 
     @classmethod
-    def of_row(cls, width: int, length: Array | int, start: Array | int = 0, prefix_end: Array | int = 0) -> "Mask":
+    def of_row(
+        cls,
+        width: int,
+        length: Array | int,
+        start: Array | int = 0,
+        prefix_end: Array | int = 0,
+        *,
+        until: Array | None = None,
+    ) -> "Mask":
         """Build one row's self-attention mask: causal from `start`, two-way before `prefix_end`.
 
         `start` and `prefix_end` are indices in the row: scalars, or in a packed row those of each token's segment.
         For ranges that overlap, such as a sliding window, call `Mask` itself.
 
-        The form is "causal" without a `prefix_end`, and "two-way" if that is `length` itself.
+        The form is "causal" without a `prefix_end`, and "two-way" if that is `length` itself. With `until`, there
+        is none.
         """
         query = jax.lax.iota(jnp.int32, width)
         real = query < length
         stop = jnp.maximum(query + 1, jnp.where(real, prefix_end, 0))
         mask, one_segment = cls(jnp.where(real, start, query), stop, width), np.ndim(start) == 0
+        if until is not None:
+            mask = dataclasses.replace(mask, until=jnp.where(real, until, query + 1))
+            return mask.with_form(None, one_segment=one_segment)
         if isinstance(prefix_end, int) and prefix_end == 0:
             return mask.with_form("causal", one_segment=one_segment)
         return mask.with_form("two-way" if one_segment and prefix_end is length else None, one_segment=one_segment)

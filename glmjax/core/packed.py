@@ -32,7 +32,7 @@ class Packed(BaseRows, Generic[Example]):
     widths: tuple[int, ...] = dataclasses.field(metadata={"static": True})
 
     def id_fields(self) -> list[tuple[AnyArray, AnyArray]]:
-        fields = [(getattr(self.examples, name), field) for name, field in self.examples.ragged_fields().items()]
+        fields = [(getattr(self.examples, name), field) for name, field in self.examples.token_fields().items()]
         return [(ids, self.stored[field].sum(-1)) for ids, field in fields if ids.dtype != bool]
 
     @classmethod

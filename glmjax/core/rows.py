@@ -37,10 +37,12 @@ class BaseRows(PerRow):
         RAGGED: Maps each field of tokens to the field that holds their lengths. Rows that state it can be held
             without padding and be packed. Their other fields have one entry an example.
         TAILS: Maps a field of tokens to the field that says how many of its closing tokens survive a cut.
+        TABLES: The fields of lengths in `RAGGED` that count the entries of a short table, rather than tokens.
     """
 
     RAGGED: ClassVar[Mapping[str, str]] = {}
     TAILS: ClassVar[Mapping[str, str]] = {}
+    TABLES: ClassVar[tuple[str, ...]] = ()
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[object]]]
     index: AnyArray
 
@@ -52,9 +54,13 @@ class BaseRows(PerRow):
         """Return the entries of `RAGGED` that these rows have."""
         return {name: lengths for name, lengths in self.RAGGED.items() if getattr(self, name) is not None}
 
+    def token_fields(self) -> dict[str, str]:
+        """Return those of `ragged_fields` that have an entry for each token."""
+        return {name: lengths for name, lengths in self.ragged_fields().items() if lengths not in self.TABLES}
+
     def id_fields(self) -> list[tuple[AnyArray, AnyArray]]:
         """Return each array of token ids with its lengths, also of the rows that these hold in a field."""
-        own = [(getattr(self, name), getattr(self, lengths)) for name, lengths in self.ragged_fields().items()]
+        own = [(getattr(self, name), getattr(self, lengths)) for name, lengths in self.token_fields().items()]
         nested = [each for value in vars(self).values() if isinstance(value, BaseRows) for each in value.id_fields()]
         return [(ids, lengths) for ids, lengths in own if ids.dtype != bool] + nested
 
@@ -62,21 +68,23 @@ class BaseRows(PerRow):
         """Pad rows whose fields of tokens are flat arrays, and number them from `first_row`.
 
         Without a `length`, each field is as wide as its longest row. With `round_up`, all are instead as wide as
-        the next power of two, so that new data seldom brings a new shape to compile.
+        the next power of two, so that new data seldom brings a new shape to compile. Tables always are.
         """
         lengths = {name: getattr(self, field) for name, field in self.ragged_fields().items()}
-        longest = {name: int(each.max(initial=1)) for name, each in lengths.items()}
+        longest = {name: int(lengths[name].max(initial=1)) for name in self.token_fields()}
         if length is not None:
             length = checks.integer("length", length, 1)
         elif round_up:
-            length = 1 << (max(_NARROWEST, *longest.values()) - 1).bit_length()
+            length = power_of_two(max(_NARROWEST, *longest.values()))
         for name, most in longest.items():
             if length and most > length:
                 raise ValueError(
                     f"row {lengths[name].argmax()} has {most} tokens, more than length={length}; "
                     f"cut the {name} or raise length"
                 )
-        tokens = {name: pad(getattr(self, name), lengths[name], length or most) for name, most in longest.items()}
+        widths = {name: power_of_two(each.max(initial=1)) for name, each in lengths.items()}
+        widths |= {name: length or most for name, most in longest.items()}
+        tokens = {name: pad(getattr(self, name), lengths[name], width) for name, width in widths.items()}
         return self.replace(**tokens, index=row_index(len(self.index), first_row))
 
     def map_examples(self, function: Callable[[AnyArray], AnyArray], **fields: AnyArray) -> Self:
@@ -105,6 +113,11 @@ class FlaggedRows(BaseRows):
 
     def with_filler(self, filler: np.ndarray) -> Self:
         return self.replace(filler=filler)
+
+
+def power_of_two(least: int) -> int:
+    """Round a positive width up, so that few shapes compile."""
+    return 1 << (int(least) - 1).bit_length()
 
 
 def as_array(values: object) -> AnyArray:

@@ -1,0 +1,8 @@
+"""Fine-tuning from a model's own chat template: conversations, tools, reasoning and preference pairs."""
+
+import glmjax.chat.protocol  # noqa: F401  (it registers the recipe)
+from glmjax.chat.config import Config
+from glmjax.chat.presets import PRESETS, preset
+from glmjax.chat.rows import Chats
+
+__all__ = ["PRESETS", "Chats", "Config", "preset"]

@@ -1,0 +1,76 @@
+"""What the chat recipe gives the loader, the commands and the exports."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, ClassVar, Unpack
+
+import numpy as np
+
+from glmjax.chat import builder
+from glmjax.chat.config import Config
+from glmjax.chat.presets import PRESETS, preset
+from glmjax.chat.rows import Chats
+from glmjax.core.batch import Batch
+from glmjax.core.draws import Stream
+from glmjax.core.facts import ExportSettings, Lengths, LoaderSettings
+from glmjax.core.packed import Packed
+from glmjax.core.recipe import Recipe
+from glmjax.core.rows import BaseRows
+from glmjax.host.examples import Examples
+from glmjax.host.files import Paths, ReadOptions
+from glmjax.host.ragged import Ragged
+from glmjax.host.tokenizers import Tokenizer
+
+_ON_THE_COMMAND_LINE = {"chat": "sft", "chat-preference": "preference"}
+_DECIDE_LOADING = ("seq_length", "grouped", "replies", "overlong", "phase")
+_TEMPLATE_OPTIONS = ("enable_thinking", "date", "template_kwargs")
+
+
+class ChatRecipe(Recipe[Config]):
+    name = "chat"
+    config_type = Config
+    row_types = (Chats, Packed)
+    reads = ("examples",)
+    presets: ClassVar = {typed: PRESETS[name] for typed, name in _ON_THE_COMMAND_LINE.items()}
+
+    @classmethod
+    def preset(cls, name: str, **options: Any) -> Config:
+        return preset(_ON_THE_COMMAND_LINE.get(name, name), **options)
+
+    def build(self, row: Chats | Packed[Chats], stream: Stream) -> Batch:
+        return builder.build(self.config, row)
+
+    def load(self, path: Paths, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
+        return import_module("glmjax.chat.source").load(path, self.config, tokenizer, **reading)
+
+    def lengths(self, examples: Examples) -> dict[str, Lengths]:
+        assert isinstance(examples, Ragged)
+        config, chats = self.config, examples.examples
+        name = "prompts" if config.phase == "eval" else "groups" if config.grouped else "conversations"
+        return {name: Lengths(self._row_lengths(chats) + chats.removed, config.seq_length, "seq_length")}
+
+    def loader_settings(self) -> LoaderSettings:
+        return LoaderSettings(evaluation=self.config.phase != "train")
+
+    def made_for(self) -> dict[str, object]:
+        options = {name: getattr(self.config, name) for name in _DECIDE_LOADING + _TEMPLATE_OPTIONS}
+        return super().made_for() | {"recipe": self.name} | options
+
+    def limits(self) -> Mapping[str, int]:
+        whole = self.config.grouped or self.config.phase == "eval"
+        return {} if whole else {"lengths": self.config.seq_length}
+
+    def packed_lengths(self, examples: BaseRows) -> tuple[np.ndarray, ...]:
+        self.config.check_packing()
+        return (self._row_lengths(examples).clip(0, self.limits().get("lengths")),)
+
+    def export_settings(self) -> ExportSettings:
+        return ExportSettings(pad_id=self.config.pad_id, example_width=self.config.seq_length)
+
+    def _row_lengths(self, chats: BaseRows) -> np.ndarray:
+        """Return how much of a row each of these examples takes."""
+        builder.check_kind(self.config, chats)
+        assert isinstance(chats, Chats)
+        if (prompts := chats.prompt_lengths) is None:
+            return chats.lengths
+        return np.asarray(self.config.row_length(prompts, chats.lengths - prompts, chats.answer_counts))
