@@ -159,7 +159,8 @@ class Transcript:
 
 def _join_parts(message: Message, parts: list[object] | tuple[object, ...]) -> None:
     """Put a content's parts into the message's text, reasoning and calls."""
-    texts, thoughts = [], [message.get("reasoning_content", "")]
+    texts: list[str] = []
+    thoughts = [message.get("reasoning_content", "")]
     for part in parts:
         given = {"type": "text", "text": part} if isinstance(part, str) else part
         if not isinstance(given, dict) or not isinstance(kind := given.get("type"), str):

@@ -169,12 +169,12 @@ class Shape:
         cells, name = self.cells, self.names.get("rejected", "rejected")
         if "rejected" not in cells or ("chosen" not in cells and "messages" not in cells and "answer" not in cells):
             raise ValueError(
-                f"a pair needs chosen and rejected, but {'chosen' if 'rejected' in cells else name} is blank or absent. "
+                f"a pair needs chosen and rejected, but {'chosen' if 'rejected' in cells else name} is blank. "
                 "To fine-tune on one answer, name its column: --column answer=NAME (columns= in Python)"
             )
         rejected = cells.pop("rejected")
         if "chosen" not in cells:  # ms-swift's: the record is the chosen conversation
-            first = cast(Dialogue, self._single(True) if self.names.pop("answer", None) or True else None)
+            first = cast(Dialogue, self._single(True))
             opening = Transcript()
             roles = [message["role"] for message in first.messages]
             kept = len(roles) - (roles[::-1].index("user") if isinstance(rejected, list) and "user" in roles else 1)
@@ -185,7 +185,7 @@ class Shape:
             texts = [as_text("chosen", chosen), as_text("rejected", rejected)]
             prompt = self._text("prompt")
             if not prompt:
-                prompt = os.path.commonprefix([text[:-1] for text in texts]).removesuffix(" ")
+                prompt = os.path.commonprefix([text[:-1] for text in texts]).removesuffix(" ")  # noqa: RUF071
                 texts = [text[len(prompt) :] for text in texts]
             return Group(tuple(Completion(prompt, text) for text in texts), (1.0, -1.0), 0, "pair")
         if "messages" in cells and from_json("messages", cells["messages"]) == chosen:
@@ -225,7 +225,8 @@ class Shape:
 
 def _add_history(said: Transcript, history: object) -> None:
     if isinstance(history, list | tuple) and history and all(isinstance(turn, dict) for turn in history):
-        return said.extend("history", history)
+        said.extend("history", history)
+        return
     if isinstance(history, list | tuple) and 2 * len(history) > MAX_MESSAGES:
         raise ValueError(f"a conversation may have {MAX_MESSAGES:,} messages, got {2 * len(history):,}; split it")
     for turn in history if isinstance(history, list | tuple) else [None]:

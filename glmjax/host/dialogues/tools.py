@@ -22,7 +22,7 @@ def parse_tools(cell: object) -> list[dict[str, Json]]:
         function = tool.get("function", {"name": tool.get("type")}) if isinstance(tool, dict) else None
         if not isinstance(function, dict) or not isinstance(function.get("name"), str):
             raise ValueError(f"a tool must be an object with its function's name, got {reprlib.repr(each)}")
-        tools.append({"type": "function"} | cast(dict[str, Json], tool))
+        tools.append({"type": "function", **cast(dict[str, Json], tool)})
     return tools
 
 
