@@ -27,6 +27,8 @@ class Examples(abc.ABC):
     """The `digest` of the tokenizer that made the examples, if it is known. A run refuses two different ones."""
     made_for: Mapping[str, object] | None = None
     """The `Recipe.made_for` of the config that loaded the examples, if it is known. A loader refuses another."""
+    left_out: Mapping[str, int] | None = None
+    """How many examples of good records `load` left out, by reason, such as `cuts.TOO_LONG`."""
 
     @property
     @abc.abstractmethod
