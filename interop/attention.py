@@ -89,6 +89,10 @@ def block_mask(batch: BaseBatch, part: Part = "decoder", *, device: Device = "cp
     if tiles.prompt is not None:
         for kind in (tiles.prompt, ~tiles.prompt):
             full &= ~(np.any(mask.confined(tiles.prompt) & kind, 2, keepdims=True) & np.any(~kind[:, None], 3))
+    if tiles.until is not None:
+        first_query, until = np.arange(some.shape[1])[:, None] * size, np.asarray(tiles.until)[:, None]
+        some &= first_query < until.max(3)
+        full &= first_query + size <= until.min(3)
 
     def tensor(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(device)
@@ -96,7 +100,7 @@ def block_mask(batch: BaseBatch, part: Part = "decoder", *, device: Device = "cp
     padded = jax.tree.map(lambda array: tensor(array.reshape(len(array), -1)), tiles)
 
     def mask_mod(row: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tensor:
-        return padded.allows(key, (row, query), (row, key))
+        return padded.allows(key, (row, query), (row, key), query)
 
     return flex.BlockMask.from_kv_blocks(
         *map(tensor, (*_listed(some & ~full), *_listed(full))),

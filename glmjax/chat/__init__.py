@@ -4,5 +4,6 @@ import glmjax.chat.protocol  # noqa: F401  (it registers the recipe)
 from glmjax.chat.config import Config
 from glmjax.chat.presets import PRESETS, preset
 from glmjax.chat.rows import Chats
+from glmjax.chat.scores import group_sums, log_probs
 
-__all__ = ["PRESETS", "Chats", "Config", "preset"]
+__all__ = ["PRESETS", "Chats", "Config", "group_sums", "log_probs", "preset"]

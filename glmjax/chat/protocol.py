@@ -1,6 +1,6 @@
 """What the chat recipe gives the loader, the commands and the exports."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, ClassVar, Unpack
 
@@ -10,7 +10,7 @@ from glmjax.chat import builder
 from glmjax.chat.config import Config
 from glmjax.chat.presets import PRESETS, preset
 from glmjax.chat.rows import Chats
-from glmjax.core.batch import Batch
+from glmjax.core.batch import AnyBatch, Batch
 from glmjax.core.draws import Stream
 from glmjax.core.facts import ExportSettings, Lengths, LoaderSettings
 from glmjax.core.packed import Packed
@@ -56,16 +56,36 @@ class ChatRecipe(Recipe[Config]):
         options = {name: getattr(self.config, name) for name in _DECIDE_LOADING + _TEMPLATE_OPTIONS}
         return super().made_for() | {"recipe": self.name} | options
 
+    def unread_options(self, examples: Examples) -> tuple[str, ...]:
+        if isinstance(examples, Ragged):
+            self._check_fit(examples.examples, examples.origin)
+        return ()
+
     def limits(self) -> Mapping[str, int]:
         whole = self.config.grouped or self.config.phase == "eval"
         return {} if whole else {"lengths": self.config.seq_length}
 
     def packed_lengths(self, examples: BaseRows) -> tuple[np.ndarray, ...]:
         self.config.check_packing()
+        self._check_fit(examples, "example {}".format)
         return (self._row_lengths(examples).clip(0, self.limits().get("lengths")),)
 
     def export_settings(self) -> ExportSettings:
         return ExportSettings(pad_id=self.config.pad_id, example_width=self.config.seq_length)
+
+    def model_rows(self, batch: AnyBatch) -> AnyBatch:
+        if batch.mask.until is not None:
+            raise ValueError("the exports cannot express answers that share a prompt; set share_prompt=False")
+        return batch
+
+    def _check_fit(self, chats: BaseRows, origin: Callable[[int], str]) -> None:
+        """Refuse an overlong example that only `load` could cut or drop, such as a group of the user's own ids."""
+        config, lengths = self.config, self._row_lengths(chats)
+        if (config.grouped or config.overlong == "drop") and lengths.max(initial=0) > config.seq_length:
+            raise ValueError(
+                f"{origin(int(lengths.argmax()))} takes {lengths.max():,} tokens, more than "
+                f"seq_length={config.seq_length}; raise that, or let chat.load fit the examples to this config"
+            )
 
     def _row_lengths(self, chats: BaseRows) -> np.ndarray:
         """Return how much of a row each of these examples takes."""

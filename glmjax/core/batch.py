@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float32, Int32
 
 from glmjax.core.config import BaseConfig
 from glmjax.core.draws import AnyArray
-from glmjax.core.mask import Mask
+from glmjax.core.mask import KEY_ARRAYS, Mask
 from glmjax.core.rows import PerRow
 from glmjax.core.sharded import along_rows, is_readable, place
 from glmjax.core.status import Status
@@ -19,6 +19,9 @@ from glmjax.core.status import Status
 if TYPE_CHECKING:
     from glmjax.host.tokenizers import Tokenizer
     from glmjax.study.html import Html
+
+TOKEN_EXTRAS = ("answers",)
+"""The extras that have an entry for each token, and so move with the tokens."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,8 +84,8 @@ class BaseBatch(PerRow):
             )
 
         def put(path: jax.tree_util.KeyPath, leaf: Array) -> Array:
-            # A mask's `prompt` marks keys as well as queries, so each device needs all of it.
-            return place(leaf, sharding, leaf.ndim > 1 and path[0].name != "extras" and path[-1].name != "prompt")
+            # Each device's queries may see any key, so it needs a mask's `prompt` and `until` whole.
+            return place(leaf, sharding, leaf.ndim > 1 and path[0].name != "extras" and path[-1].name not in KEY_ARRAYS)
 
         return jax.tree.map_with_path(put, self)
 

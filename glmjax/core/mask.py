@@ -18,7 +18,9 @@ from glmjax.core.rows import PerRow
 from glmjax.core.sharded import along_rows
 
 _DOWN, _ACROSS = np.s_[..., None], np.s_[..., None, :]
-_ARRAYS = ("start", "stop", "prompt", "until")
+KEY_ARRAYS = ("prompt", "until")
+"""The fields of a mask that have an entry for each key."""
+_ARRAYS = ("start", "stop", *KEY_ARRAYS)
 _STATIC = ("keys", "prompt_sees_text", "text_sees_prompt", "form", "one_segment")
 _arrays_of, _static_of = operator.attrgetter(*_ARRAYS), operator.attrgetter(*_STATIC)
 
@@ -99,19 +101,28 @@ class Mask(PerRow):
         """
         if form is not None:
             checks.choice("form", form, ("causal", "two-way"))
+            if self.until is not None:
+                raise ValueError(f"a mask with until is not plainly {form}, since answers do not see each other")
         mask = copy.copy(self)
         vars(mask).update(form=form, one_segment=checks.flag("one_segment", one_segment) or self.one_segment)
         return mask
 
-    def allows(self, key: AnyArray, at_query: AnyArray = _DOWN, at_key: AnyArray = _ACROSS) -> AnyArray:
+    def allows(
+        self, key: AnyArray, at_query: AnyArray = _DOWN, at_key: AnyArray = _ACROSS, query: AnyArray | None = None
+    ) -> AnyArray:
         """Say whether queries may attend to keys. The arrays may be NumPy's, JAX's or torch's.
 
         Args:
             key: The keys' numbers.
             at_query, at_key: Indices that pick those queries and keys from this mask's arrays, in shapes that
                 broadcast. By default, every query against every key.
+            query: Those queries' numbers, if they are at hand. It spares counting them for `until`.
         """
-        return self._confine((self.start[at_query] <= key) & (key < self.stop[at_query]), at_query, at_key)
+        allowed = (self.start[at_query] <= key) & (key < self.stop[at_query])
+        if self.until is not None:
+            query = ((self.start * 0 + 1).cumsum(-1) - 1)[at_query] if query is None else query
+            allowed = allowed & (query < self.until[at_key])
+        return self._confine(allowed, at_query, at_key)
 
     def _confine(self, allowed: AnyArray, at_query: AnyArray, at_key: AnyArray) -> AnyArray:
         """Hide soft prompts and text from each other, as the two switches say."""
@@ -133,10 +144,16 @@ class Mask(PerRow):
         narrow = jnp.uint16 if self.keys < 2**16 else jnp.uint32
         key = jax.lax.expand_dims(jax.lax.iota(narrow, self.keys), range(self.start.ndim))
         in_range = key - self.start.astype(narrow)[..., None] < (self.stop - self.start).astype(narrow)[..., None]
+        if self.until is not None:
+            query = jax.lax.expand_dims(jax.lax.iota(jnp.int32, self.start.shape[-1]), range(self.start.ndim - 1))
+            in_range &= query[_DOWN] < self.until[_ACROSS]
         return self._confine(in_range, _DOWN, _ACROSS)
 
     def segments(self, lengths: Int32[Array, "*batch"]) -> Int32[Array, "*batch queries"]:
-        """Number each token's segment from 1, with 0 for padding. Segments cannot see each other."""
+        """Number each token's segment from 1, with 0 for padding. Segments cannot see each other.
+
+        Answers that share a context are one segment with it.
+        """
         return _segments(self.start, self.stop, lengths)
 
     def tree_flatten(self) -> tuple[tuple[Array | None, ...], tuple[object, ...]]:

@@ -12,7 +12,7 @@ from glmjax.core.draws import Stream
 from glmjax.core.flat import BLOCK, pad, ranges
 from glmjax.core.packed import Packed
 from glmjax.core.recipe import recipe_of
-from glmjax.core.rows import BaseRows, row_index
+from glmjax.core.rows import BaseRows, power_of_two, row_index
 from glmjax.host.examples import Examples
 from glmjax.host.planner import PackingPlan
 from glmjax.host.ragged import Ragged
@@ -48,7 +48,7 @@ class PackedExamples:
                 )
         self.plan = PackingPlan.of(lengths, self.widths)
         self.fill = tuple(float(each.sum() / len(self) / most) for each, most in zip(lengths, self.widths, strict=True))
-        self._slots = self.plan.columns
+        self._slots, tables = self.plan.columns, source.examples.TABLES
         # Tokens that are stored but not laid out, such as a cut row's last target, need space too.
         self._array_widths = {
             name: min(
@@ -56,6 +56,12 @@ class PackedExamples:
                 for each, width in zip(lengths, self.widths, strict=True)
             )
             for name, stored in source.stored.items()
+            if name not in tables
+        }
+        self._array_widths |= {
+            name: power_of_two(self.plan.largest_sum(stored))
+            for name, stored in source.stored.items()
+            if name in tables
         }
 
     def __len__(self) -> int:
@@ -90,7 +96,7 @@ def pack(
     """Pack examples into as few rows as possible, for `collate`. Runs on the host, outside `jit`.
 
     Args:
-        config: A ChatGLM, CPM-2 or causal config.
+        config: A chat, ChatGLM, CPM-2 or causal config.
         examples: Rows that `collate` takes with this config, or the result of the recipe's `load`.
         length: The width of the batch. For CPM-2, (encoder, decoder) or one number for both.
         rows: Add filler to make this many rows, so that new data compiles nothing new.

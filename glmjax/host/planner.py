@@ -156,6 +156,12 @@ class PackingPlan(NamedTuple):
         """How many slots hold the examples of any row. It is a power of two, so that few shapes compile."""
         return 1 << max(self.max_examples - 1, 4).bit_length()
 
+    def largest_sum(self, counts: np.ndarray) -> int:
+        """Return a positive bound on the sum of a row's examples' `counts`, whichever units take its slots."""
+        of_units = np.where(self.order < 0, 0, counts[self.order]).sum(1)
+        of_places = np.maximum.reduceat(of_units, self.bounds[:-1]).repeat(np.diff(self.bounds))
+        return int(np.add.reduceat(of_places[self.slots], self.starts[:-1]).max(initial=1))
+
     def members(self, rows: np.ndarray, width: int, stream: Stream | None = None) -> np.ndarray:
         """Return [len(rows), width]: the numbers of each row's examples, then -1. Row -1 is empty.
 

@@ -53,6 +53,15 @@ def mask_without_memory(batch: BaseBatch, part: Part) -> Mask:
     return mask
 
 
+def check_unshared(mask: Mask, name: str) -> None:
+    """Refuse a mask with `until` for the kernel or form `name`, under which answers would see each other."""
+    if mask.until is not None:
+        raise ValueError(
+            f"{name} cannot keep apart answers that share a context (mask.until); use block_mask or the dense mask, "
+            "or give each answer its own prompt with share_prompt=False"
+        )
+
+
 def is_causal(part: Part, causal: bool | None) -> bool:
     """Return the kernel's causal flag: by default, true for the decoder alone."""
     if causal is None:
@@ -85,6 +94,7 @@ def _check(batch: BaseBatch, part: Part, causal: bool, one_segment: bool, name: 
     only where they are at hand, and otherwise the mask's form must vouch for them.
     """
     mask = mask_without_memory(batch, part)
+    check_unshared(mask, name)
     if mask.prompt is not None and not (mask.prompt_sees_text and mask.text_sees_prompt):
         raise ValueError(f"{name} cannot hide soft prompts and text from each other; {remedy}")
     fits = mask.form == ("causal" if causal else "two-way")

@@ -14,7 +14,7 @@ from jaxtyping import Float
 from glmjax.core import checks
 from glmjax.core.batch import BaseBatch
 from glmjax.core.mask import Mask
-from glmjax.device.attention.forms import Part, mask_without_memory
+from glmjax.device.attention.forms import Part, check_unshared, mask_without_memory
 from glmjax.device.attention.varying import unchecked, vary_alike
 from glmjax.device.tables import iota, take
 
@@ -48,6 +48,7 @@ def splash_attention(
     [0.0, 0.5, 1.0, 3.0]
     """
     mask = mask_without_memory(batch, part)
+    check_unshared(mask, "splash_attention")
     if checks.integer("block_size", block_size, _LANES) % _LANES:
         raise ValueError(f"block_size must be a multiple of {_LANES}, got {block_size}")
     rows, queries = mask.start.shape
