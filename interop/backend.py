@@ -42,10 +42,18 @@ def _cpu() -> jax.Device | None:
     return jax.local_devices(backend="cpu")[0] if "cpu" in platforms.split(",") else None
 
 
+@functools.cache
+def _first_device() -> jax.Device:
+    return jax.local_devices()[0]
+
+
 def collate_on(device: jax.Device | None, config: BaseConfig, rows: BaseRows, key: np.ndarray) -> AnyBatch:
     """Collate NumPy rows on a JAX device, by default the CPU."""
     check_not_forked()
-    with jax.default_device(device or _cpu()):
+    device = device or _cpu()
+    if device == _first_device() and jax.default_device.value is None:
+        return collate(config, rows, key)  # switching to the default device would only cost time
+    with jax.default_device(device):
         return collate(config, rows, key)
 
 

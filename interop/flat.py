@@ -2,14 +2,27 @@
 
 from glmjax.core.batch import AnyBatch
 from glmjax.core.draws import AnyArray
-from glmjax.interop.arrays import arange, array_module, real_tokens, repeat
+from glmjax.interop.arrays import arange, array_module, repeat
 from glmjax.interop.convention import Trainer
 
+_Parts = list[tuple[slice, slice]]
+"""A stretch of each of some rows."""
 
-def counts_each_segment(batch: AnyBatch) -> bool:
+
+def _real_parts(batch: AnyBatch) -> _Parts:
+    """Leave out the padding. No model takes an empty row, so of a batch of filler one token stays."""
+    parts = [(slice(row, row + 1), slice(length)) for row, length in enumerate(batch.lengths.tolist()) if length]
+    return parts or [(slice(1), slice(1))]
+
+
+def _join(array: AnyArray, parts: _Parts) -> AnyArray:
+    return array_module(array).concat([array[part] for part in parts], axis=1)
+
+
+def counts_each_segment(batch: AnyBatch, real: _Parts | None = None) -> bool:
     """Say whether positions count from 0 in each segment, and restart nowhere else."""
-    width, start = batch.tokens.shape[1], batch.mask.start
-    return not ((batch.positions + start != arange(width, start)) & real_tokens(batch.lengths, width)).any()
+    differs = batch.positions + batch.mask.start != arange(batch.tokens.shape[1], batch.lengths)
+    return not array_module(differs).count_nonzero(_join(differs, real or _real_parts(batch)))
 
 
 class Flat:
@@ -26,27 +39,23 @@ class Flat:
     """
 
     def __init__(self, trainer: Trainer, batch: AnyBatch, trim: bool, square: str) -> None:
-        if not counts_each_segment(batch):
+        xp, real, positions = array_module(batch.tokens), _real_parts(batch), batch.positions
+        if not counts_each_segment(batch, real):
             trainer.refuse(
                 "positions and attention that restart at different tokens without a square mask",
                 f"give reset_position_ids and reset_attention_mask the same value, or {square}",
             )
-        xp, lengths, width = array_module(batch.tokens), batch.lengths, batch.tokens.shape[1]
-        self._kept = real_tokens(lengths, width) if trim else None
-        if self._kept is None:
-            self.positions = self.join(arange(width, lengths) - xp.minimum(batch.mask.start, lengths[:, None]))
-        elif lengths.any():
-            self.positions = self.join(batch.positions)
-        else:  # no model takes an empty row, so one token of filler stays
-            self._kept[0, 0] = True
-            self.positions = self.join(batch.mask.start)
+        if not trim:
+            positions = arange(positions.shape[1], positions) - xp.minimum(batch.mask.start, batch.lengths[:, None])
+        self._kept = real if trim else [(slice(row, row + 1), slice(None)) for row in range(len(batch))]
+        self.positions = self.join(positions)
         (starts,) = xp.where(self.positions[0] == 0)
         self.boundaries = xp.concat([starts, xp.full_like(starts[:1], self.positions.shape[1])])
         self.lengths = self.boundaries[1:] - self.boundaries[:-1]
 
     def join(self, array: AnyArray) -> AnyArray:
-        """Return [B, W] as [1, N]."""
-        return array.reshape(1, -1) if self._kept is None else array[self._kept][None]
+        """Return [B, W] as a new array [1, N]."""
+        return _join(array, self._kept)
 
     def numbers(self) -> AnyArray:
         """Return [1, N], the number of each token's sequence."""

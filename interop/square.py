@@ -46,7 +46,7 @@ class Square(NamedTuple):
 
 def looks_back_only(mask: Mask) -> bool:
     """Say whether every query's last key is itself."""
-    return bool((mask.stop == arange(mask.stop.shape[1], mask.stop) + 1).all())
+    return not array_module(mask.stop).count_nonzero(mask.stop != arange(mask.stop.shape[1] + 1, mask.stop)[1:])
 
 
 def _prefixes(keys: int, values: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from glmjax.core.batch import AnyBatch, Seq2SeqBatch
 from glmjax.core.draws import AnyArray
 from glmjax.core.mask import Mask
-from glmjax.interop.arrays import arange, array_module, real_tokens
+from glmjax.interop.arrays import arange, array_module, fill_outside, real_tokens
 from glmjax.interop.convention import Columns, Int32Column, Trainer, settings_of
 from glmjax.interop.flat import Flat, counts_each_segment
 from glmjax.interop.square import Square, looks_back_only
@@ -40,8 +40,8 @@ def _padding_free(trainer: Trainer, batch: AnyBatch) -> Columns:
     trim = trainer.trim and trainer.packing == "flat"
     flat = Flat(trainer, batch, trim, square="pass packing='square'")
     shape = batch.tokens.shape if trainer.packing == "rows" else (1, -1)
-    scored = _scored(trainer, batch)
-    targets = flat.join(trainer.labels(batch.targets, scored)).reshape(shape)
+    scored = flat.join(_scored(trainer, batch))
+    targets = fill_outside(flat.join(batch.targets), scored, trainer.ignore).reshape(shape)
     columns = {
         "input_ids": flat.join(batch.tokens).reshape(shape),
         "position_ids": flat.positions.reshape(shape),

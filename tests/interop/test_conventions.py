@@ -213,6 +213,11 @@ def test_unpacked_rows_equal_the_examples_collated_alone(name, trainer):
     assert_same({key: array[: len(order)] for key, array in unpacked.items()}, alone)
 
 
+def test_a_masked_lm_gets_a_row_for_each_segment_since_it_numbers_the_positions():
+    rows = dataclasses.replace(batch("pangu")[:1], labels_in_place=True)
+    assert to_numpy(rows, "hf")["input_ids"].tolist() == [[11, 12, 9], [13, 14, 9], [15, 16, 6]]
+
+
 def test_cpm2_trains_on_no_row_whose_mean_loss_is_nan():
     last = glmjax.collate(T5, *pairs_loader(T5, epochs=1)[2])
     for rows, count in ((batch("t5 packed"), 4), (last, 2)):

@@ -1,5 +1,6 @@
 """Packed rows in transformers' decoders give what each example gives alone, under every kind of attention."""
 
+import dataclasses
 import functools
 import itertools
 import tracemalloc
@@ -109,9 +110,9 @@ def test_boundaries_and_weights_follow_the_segments(texts, trim):
     assert columns["labels"].tolist() == [[-100, *columns["shift_labels"][0, :-1]]]
 
 
-@pytest.mark.parametrize("attention", ["sdpa", FLASH])
-def test_filler_alone_has_no_loss(attention):
-    columns = to_torch(batch("pangu")[3:], "hf")
+@pytest.mark.parametrize(("name", "attention"), [("pangu", "sdpa"), ("v2 packed", FLASH)])
+def test_filler_alone_has_no_loss(name, attention):
+    columns = to_torch(batch(name)[-1:], "hf")
     assert columns["input_ids"].shape == (1, 1)
     assert tiny("glm4", attention)(**columns).loss == 0
 
@@ -140,6 +141,13 @@ def test_attention_that_restarts_alone_needs_the_square_mask():
     columns = to_numpy(rows, "hf", packing="square")
     np.testing.assert_array_equal(columns["attention_mask"][:, 0] == 0, rows.mask.dense())
     np.testing.assert_array_equal(columns["position_ids"], rows.positions)
+
+
+def test_a_two_way_prefix_gets_the_square_mask_even_after_a_causal_example():
+    rows = jax.device_get(batch("pangu")[:1])
+    mask = glmjax.Mask(rows.mask.start, np.array([[1, 2, 3, 5, 5, 6, 7, 8]], np.int32), 8)
+    columns = to_numpy(dataclasses.replace(rows, mask=mask), "hf")
+    np.testing.assert_array_equal(columns["attention_mask"][:, 0] == 0, mask.dense())
 
 
 def test_memory_is_linear_in_the_length():

@@ -78,7 +78,8 @@ def test_a_pretrained_model_has_the_same_loss_and_trains(name, english):
     # That error is large, so also compare label by label, with the same tokens hidden in transformers' own rows.
     texts = [english[0][:200], english[1][:100]]
     short = glmjax.Corpus.from_lists(tokenizer.encode(texts), tokenizer=tokenizer)
-    few = to_torch(glmjax.collate(config, *glmjax.Loader(short, config, 2, order="sequential")[0]), "hf")
+    from_0 = config.replace(first_position=0)  # wrong for RoBERTa, which must number its positions itself
+    few = to_torch(glmjax.collate(from_0, *glmjax.Loader(short, from_0, 2, order="sequential")[0]), "hf")
     assert not few["attention_mask"].all()
     wanted = losses(model, with_the_same_blanks(collator.tokenizer, texts, few, config.mask_id))
     torch.testing.assert_close(losses(model, few), wanted, atol=1e-4, rtol=0)
