@@ -84,8 +84,11 @@ def _on_ranks(loader: Loader, args: TrainingArguments, accumulation: int, **opti
     return loader.replace(rank=args.process_index, world_size=args.world_size, accumulation=accumulation, **options)
 
 
-def training_loader(loader: Loader, args: TrainingArguments) -> Loader:
-    """Return this rank's loader of the first epoch. Write its micro-batch, and any `steps` it has, into `args`."""
+def training_loader(loader: Loader, args: TrainingArguments, written: int | None) -> Loader:
+    """Return this rank's loader of the first epoch. Write its micro-batch, and any `steps` it has, into `args`.
+
+    `written` is the micro-batch that an earlier call wrote, which is no wish of the user's.
+    """
     accumulation = args.gradient_accumulation_steps
     if loader.accumulation not in (1, accumulation):
         raise ValueError(
@@ -100,9 +103,10 @@ def training_loader(loader: Loader, args: TrainingArguments) -> Loader:
     _agree_on_length(loader, args)
     end = {"epochs": None, "steps": args.max_steps} if loader.epoch_rows is None else {"epochs": 1, "steps": None}
     own = _on_ranks(loader, args, accumulation, **end)
-    if _is_set(args, "per_device_train_batch_size") and args.per_device_train_batch_size != own.local_size:
+    wanted = args.per_device_train_batch_size
+    if _is_set(args, "per_device_train_batch_size") and wanted not in (own.local_size, written):
         raise ValueError(
-            f"per_device_train_batch_size is {args.per_device_train_batch_size}, but the loader's batch_size="
+            f"per_device_train_batch_size is {wanted}, but the loader's batch_size="
             f"{own.batch_size} is the global batch, and gives {own.local_size} rows to each of {own.world_size} ranks "
             f"× gradient_accumulation_steps={accumulation}; omit it, and raise the latter for smaller micro-batches"
         )

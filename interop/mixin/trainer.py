@@ -55,6 +55,8 @@ class LoaderMixin(Evaluating):
     2
     """
 
+    _micro_batch: int | None = None
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if transformers.Trainer in cls.__mro__[: cls.__mro__.index(LoaderMixin)]:
@@ -118,8 +120,10 @@ class LoaderMixin(Evaluating):
         return dataset
 
     def get_train_dataloader(self) -> Any:
-        loader = arguments.training_loader(need_loader("train_dataset", self.train_dataset), self.args)
-        self._train_feed, self._train_batch_size = self._feed(loader), loader.local_size
+        loader = need_loader("train_dataset", self.train_dataset)
+        loader = arguments.training_loader(loader, self.args, self._micro_batch)
+        self._train_feed = self._feed(loader)
+        self._train_batch_size = self._micro_batch = loader.local_size
         return self._train_feed
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:

@@ -225,7 +225,9 @@ def test_arguments_that_the_loader_cannot_honour_are_refused(tmp_path, options, 
 
 def test_other_misuse_is_refused_and_arguments_that_agree_are_not(tmp_path):
     args = arguments(tmp_path, per_device_train_batch_size=4, data_seed=5, num_train_epochs=2, label_names=["labels"])
-    MyTrainer(tiny(), args, train_dataset=examples(seed=5, epochs=2))
+    trainer = MyTrainer(tiny(), args, train_dataset=examples(seed=5, epochs=2))
+    trainer.args.gradient_accumulation_steps = 2  # as a search for hyperparameters does
+    assert len(next(iter(trainer.get_train_dataloader()))["input_ids"]) == 2
     for name in ("data_collator", "compute_loss_func"):
         with pytest.raises(ValueError, match=f"{name} does not apply"):
             MyTrainer(tiny(), arguments(tmp_path), **{name: print})
