@@ -1,5 +1,6 @@
 """Finds the data below folders and globs, each file once, and accounts for all else that lies there."""
 
+import functools
 import os
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -26,17 +27,6 @@ Claim = Callable[[Path, bool], Literal["take", "leave", "ignore"] | None]
 leaves it out in silence, and None lets the usual rules decide.
 """
 _SHOWN = 8
-
-
-def _identity(path: AnyPath) -> Hashable:
-    """Return what all links to a file share."""
-    if isinstance(path, RemotePath):
-        return path.system, path.path
-    status = path.stat() if path.exists() else None
-    # Some network file systems repeat their inode numbers, so size and time must agree too.
-    if status and status.st_ino and status.st_nlink > 1 and path.is_file():
-        return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
-    return os.path.realpath(path)
 
 
 def _same_content(first: AnyPath, second: AnyPath) -> bool:
@@ -72,6 +62,7 @@ class FileSearch:
         self.doubtful: list[AnyPath] = []
         self._seen: dict[Hashable, AnyPath] = {}
         self._above: list[Hashable] = []
+        self._real_folder = functools.cache(os.path.realpath)
 
     def files(self, path: AnyPath) -> list[AnyPath]:
         """Return the files and `.lazy` folders that `path` stands for, without those that were found before."""
@@ -94,22 +85,34 @@ class FileSearch:
 
     def take(self, path: AnyPath) -> None:
         """Add a file, or the data in a folder."""
-        if (key := _identity(path)) not in self._above and self._is_new(path, key):  # a link may lead back up
+        if (key := self._identity(path)) not in self._above and self._is_new(path, key):  # a link may lead back up
             self._above.append(key)
             self._folder(path) if path.is_dir() else self.found.append(path)
             self._above.pop()
 
     def report(self) -> None:
         """Refuse what may be data, and name the rest of what is left out."""
-        if doubtful := [str(path) for path in self.doubtful if _identity(path) not in self._seen]:
+        if doubtful := [str(path) for path in self.doubtful if self._identity(path) not in self._seen]:
             raise ValueError(
                 f"{_listing(doubtful)} may be data, but would not be read with the rest of the folder. Unpack or move "
                 "what does not belong there, or name the files to read, as with the glob 'FOLDER/*.jsonl'"
             )
-        notes = [f"{path} ({why})" for path, why in self.left_out if _identity(path) not in self._seen]
+        notes = [f"{path} ({why})" for path, why in self.left_out if self._identity(path) not in self._seen]
         notes += [f"{path} (already read{f' as {first}' * (first != path)})" for path, first in self.repeats]
         if notes:
             warnings.warn(f"left out: {_listing(list(dict.fromkeys(notes)))}", stacklevel=4)
+
+    def _identity(self, path: AnyPath) -> Hashable:
+        """Return what all links to a file share."""
+        if isinstance(path, RemotePath):
+            return path.system, path.path
+        if not os.path.isfile(path):
+            return os.path.realpath(path)
+        # Some network file systems repeat their inode numbers, so those count only where there are hard links.
+        if (status := path.stat()).st_ino and status.st_nlink > 1:
+            return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+        folder, name = os.path.split(path)
+        return os.path.realpath(path) if os.path.islink(path) else os.path.join(self._real_folder(folder), name)
 
     def _data_met(self) -> int:
         return len(self.found) + len(self.repeats) + len(self.doubtful)
@@ -123,7 +126,7 @@ class FileSearch:
 
     def _claimed(self, path: AnyPath, named: bool) -> bool:
         verdict = self.claim(path, named) if self.claim and isinstance(path, Path) else None
-        if verdict == "take" and self._is_new(path, _identity(path)):
+        if verdict == "take" and self._is_new(path, self._identity(path)):
             self.found.append(path)
         elif verdict == "leave":
             self.left_out.append((path, "not a data file"))

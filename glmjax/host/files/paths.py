@@ -73,7 +73,7 @@ def entries_of(folder: AnyPath) -> dict[str, AnyPath]:
 
 def is_pipe(path: AnyPath) -> bool:
     """Say whether `path` can be read only once, so that looking at its start would lose that."""
-    return isinstance(path, Path) and path.exists() and not (path.is_file() or path.is_dir())
+    return isinstance(path, Path) and not (path.is_file() or path.is_dir()) and path.exists()
 
 
 def size_of(file: AnyPath) -> int:

@@ -21,13 +21,11 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 _BLOCK = 2**17
-_COMPRESSIONS = {
-    "gzip": rb"\x1f\x8b\x08",
-    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # a frame, or one to skip, with which pzstd begins
-    "xz": rb"\xfd7zXZ\0",
-    "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
-}
-_BINARY_FORMATS = {"parquet": rb"PAR1\x15", "arrow": rb"ARROW1\0\0|\xff\xff\xff\xff"}
+_COMPRESSION = re.compile(
+    rb"(?P<gzip>\x1f\x8b\x08)|(?P<xz>\xfd7zXZ\0)|(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))"
+    rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"  # a frame, or one to skip, with which pzstd begins
+)
+_BINARY_FORMAT = re.compile(rb"(?P<parquet>PAR1\x15)|(?P<arrow>ARROW1\0\0|\xff\xff\xff\xff)")
 
 
 class _Decompressor(Protocol):
@@ -98,6 +96,8 @@ def masked_crc(crc: int) -> bytes:
 
 def _begins_tfrecord(start: bytes) -> bool:
     """Say whether a length and its masked CRC-32C come first. The length alone may spell any magic number."""
+    if start[5:8] != bytes(3):  # no record is that long
+        return False
     crc = 0xFFFFFFFF
     for byte in start[:8]:
         crc ^= byte
@@ -106,19 +106,16 @@ def _begins_tfrecord(start: bytes) -> bool:
     return start[8:12] == masked_crc(crc ^ 0xFFFFFFFF)
 
 
-def _marked(start: bytes, marks: dict[str, bytes]) -> str | None:
-    return next((name for name, mark in marks.items() if re.match(mark, start)), None)
-
-
 def compression_of(start: bytes) -> str | None:
     """Return the compression of a file that begins with `start`."""
-    compression = _marked(start, _COMPRESSIONS)
-    return None if compression and _begins_tfrecord(start) else compression
+    return mark.lastgroup if (mark := _COMPRESSION.match(start)) and not _begins_tfrecord(start) else None
 
 
 def binary_format_of(start: bytes) -> str | None:
     """Return the format of a file that begins with `start`, if it is a binary one that says what it is."""
-    return "tfrecord" if _begins_tfrecord(start) else _marked(start, _BINARY_FORMATS)
+    if _begins_tfrecord(start):
+        return "tfrecord"
+    return mark.lastgroup if (mark := _BINARY_FORMAT.match(start)) else None
 
 
 @contextlib.contextmanager
