@@ -122,7 +122,8 @@ TALKS = chatglm.Conversations.from_lists([TURNS[:2], TURNS[:3], TURNS])
     ],
 )
 def test_finished_rows_come_out_as_they_were_stored(tmp_path, name, options, rows):
-    config = chatglm.preset(name, max_source_length=6, max_target_length=6, **options)
+    lengths = {"max_source_length": 6, "max_target_length": 6} if rows is PAIRS else {}
+    config = chatglm.preset(name, **lengths, **options)
     path = write_mindrecord(tmp_path / "t.mindrecord", expected := finished(config, rows))
     np.testing.assert_equal(finished(config, glmjax.load_mindrecord(path, config).take(np.arange(3))), expected)
 
