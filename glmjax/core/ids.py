@@ -42,11 +42,18 @@ def first_outside(rows: BaseRows, bound: int) -> StrayId | None:
 
 def any_outside(row: BaseRows, bound: int) -> Array:
     """From inside a row's function, say whether it has an id that `first_outside` would find."""
-    largest = jnp.uint32(0)
+    found, zero = jnp.zeros((), bool), np.int32(0)
     for ids, lengths in row.id_fields():
         real = lax.iota(jnp.int32, ids.shape[-1]) < lengths[..., None]
-        largest = jnp.maximum(largest, jnp.where(real, ids.astype(jnp.uint32), 0).max(initial=0))
-    return largest >= np.uint32(bound)
+        text = jnp.where(real, ids.astype(jnp.int32), zero)
+        # XLA's CPU compiler splits a plain maximum into several passes, but keeps one of two results in one loop.
+        low, high = lax.reduce((text, text), (zero, zero), _extremes, range(text.ndim))
+        found |= (low < 0) | (high >= bound)
+    return found
+
+
+def _extremes(one: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Array, Array]:
+    return lax.min(one[0], other[0]), lax.max(one[1], other[1])
 
 
 def outside_error(place: str, id_: int, bound: int) -> ValueError:

@@ -154,21 +154,20 @@ class Config(FittedConfig):
         return None if self.ids.size is None else self.vocab_size
 
     def idle_options(self) -> dict[str, str]:
-        shares, spans = self.shares, "no row has span blanks"
-        idle = {
-            "bert_ratio": (not shares["bert"], spans),
-            "average_block_length": (not shares["bert"], spans),
-            "max_block_length": (not shares["bert"], spans),
-            "gap_sentence_ratio": (not shares["sentence"], "gap_sentence_prob leaves no row with sentence blanks"),
-            "gpt_infill_prob": (not shares["gpt"], "bert_prob and gap_sentence_prob leave no gpt row"),
-            "gpt_min_ratio": (not shares["gpt"], "bert_prob and gap_sentence_prob leave no gpt row"),
-            "context_mask_range": (not self.context_mask_ratio, "context_mask_ratio is 0"),
-            "random_position": (self.encoder_decoder, "encoder_decoder counts positions from 0"),
-            "shuffle_blocks": (self.encoder_decoder, "encoder_decoder keeps the spans in order"),
-            "max_sentences": (self.full_rows, "full rows have no limit on sentences"),
-            "max_documents": (self.full_rows and not self.isolates, "full rows limit only isolated documents"),
-        }
-        return {name: reason for name, (applies, reason) in idle.items() if applies}
+        shares, no_part_b = self.shares, self.masked_lm or self.encoder_decoder
+        # dBLOCK's id moves the sentinels' ids, so with those its options always count.
+        no_dblock = (self.masked_lm or not shares["bert"]) and not self.sentinel_token
+        cases = (
+            (not shares["bert"], "no row has span blanks", "bert_ratio average_block_length max_block_length"),
+            (not shares["sentence"], "no row has sentence blanks", "gap_sentence_ratio max_sentences"),
+            (not shares["gpt"], "no row has the gpt objective", "gpt_infill_prob gpt_min_ratio"),
+            (no_dblock, "only span blanks with a Part B hide tokens", "block_mask_prob context_mask_ratio"),
+            (no_dblock or not self.context_mask_ratio, "no token of the context is hidden", "context_mask_range"),
+            (no_part_b, "masked_lm and encoder_decoder keep the text's order", "shuffle_blocks random_position"),
+            (self.full_rows, "full rows have no limit on sentences", "max_sentences"),
+            (self.full_rows and not self.isolates, "full rows limit only isolated documents", "max_documents"),
+        )
+        return {name: reason for applies, reason, names in cases if applies for name in names.split()}
 
     @property
     def objectives(self) -> tuple[str, ...]:

@@ -8,8 +8,6 @@ from glmjax.host.loader.excerpts import Excerpts, Origin
 from glmjax.mlm.config import Config
 from glmjax.mlm.segmenter import segmenter_of
 
-_SAMPLED_TOKENS = 2**16
-
 
 class FramedRows:
     """Joins the documents with `sep_id`, cuts the text at equal steps, and frames each cut with `cls_id` and `sep_id`.
@@ -20,11 +18,6 @@ class FramedRows:
     def __init__(self, config: Config, documents: Documents) -> None:
         if config.whole_word and config.piece_edges is None:
             raise ValueError("whole_word must read the pieces of the corpus; give mlm.preset its tokenizer=")
-        if (largest := documents.corpus.tokens[:_SAMPLED_TOKENS].max(initial=0)) >= config.vocab_size:
-            raise ValueError(
-                f"{documents.corpus!r} holds the id {largest}, but vocab_size={config.vocab_size}; "
-                "give mlm.preset the tokenizer that made it"
-            )
         self.config, self.segmenter = config, segmenter_of(config) if config.segmenter else None
         self.text = documents.joined(config.seq_length - 2, config.sep_id)
         self.order, self.size = self.text.order, self.text.size

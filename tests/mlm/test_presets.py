@@ -63,7 +63,7 @@ def test_the_loader_refuses_another_vocabulary(kinds):
         (lookalike, mlm.preset("bert", corpus=bert), "another vocabulary"),
         (bert, mlm.preset("roberta"), "does not suit"),
         (bert, mlm.preset("bert", tokenizer=kinds["built-in"]), "does not suit"),
-        (corpus_of(None), mlm.preset("bert", tokenizer=kinds["wordpiece"]), "holds the id 1002"),
+        (corpus_of(None), mlm.preset("bert", tokenizer=kinds["wordpiece"]), r"has the id 100\d, outside"),
         (bert, mlm.preset("bert", whole_word=True), "must read the pieces"),
     ]:
         with pytest.raises(ValueError, match=message):

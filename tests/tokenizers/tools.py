@@ -1,5 +1,6 @@
 """Tiny tokenizer files."""
 
+import sentencepiece
 import tokenizers
 
 
@@ -18,3 +19,24 @@ def word_level(folder):
     model = tokenizers.Tokenizer(tokenizers.models.WordLevel({"<unk>": 0, "</s>": 1, "a": 2, ".": 3}, "<unk>"))
     model.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     return save(folder, model, "</s>", "<unk>")
+
+
+def named_tokens(folder, *specials, words=("a", "b", ".")):
+    """Save a tokenizer whose first ids are these special tokens."""
+    pieces = {piece: id_ for id_, piece in enumerate([*specials, *words])}
+    model = tokenizers.Tokenizer(tokenizers.models.WordLevel(pieces, words[0]))
+    model.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    return save(folder, model, *specials)
+
+
+def with_line_breaks(folder):
+    """Save a SentencePiece model of single characters which, like GLM's, has the piece `<n>` at id 3."""
+    with (folder / "glm.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(["春风秋雨。"]),
+            model_writer=file,
+            model_type="char",
+            user_defined_symbols=["<n>"],
+            minloglevel=3,
+        )
+    return folder / "glm.model"
