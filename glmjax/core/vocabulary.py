@@ -92,7 +92,8 @@ class Vocabulary:
     def of(corpus: HasVocabulary | None, tokenizer: HasVocabulary | None) -> "Vocabulary | None":
         """Return the vocabulary that a preset's `corpus=` and `tokenizer=` stand for, if either knows it.
 
-        Given both, the terminators are those that the corpus stores, and the named tokens are the tokenizer's.
+        Given both, the terminators are the corpus's. One from the first release names no tokens, and gains none
+        from a tokenizer, so that its runs keep their special ids.
         """
         checks.made_by("corpus", corpus, HasVocabulary | None, "Corpus.open or prepare")
         checks.made_by("tokenizer", tokenizer, HasVocabulary | None, "load_tokenizer")
@@ -101,7 +102,7 @@ class Vocabulary:
             return stored or given
         if not stored.is_named(given.name):
             raise ValueError(f"{corpus!r} was not made with {tokenizer!r}; give the preset only one of them")
-        return dataclasses.replace(given, sentence_ends=stored.sentence_ends, named={**stored.named, **given.named})
+        return dataclasses.replace(stored, named={**stored.named, **given.named}) if stored.pieces_hash else stored
 
     @functools.cached_property
     def name(self) -> str:

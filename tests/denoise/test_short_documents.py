@@ -7,7 +7,7 @@ import pytest
 import glmjax
 from glmjax import Status, denoise
 
-CONFIG, ROWS = denoise.preset("fim"), 128
+CONFIG, ROWS = denoise.preset("fim", vocab_size=2**20), 128
 FIRST = 40000
 
 
@@ -70,7 +70,7 @@ def test_shorter_rows_hold_the_corpus_in_order_and_name_their_origins(stored_eos
     texts = [text.tolist() for text in documents([1, 1, 1, 2, 5] * 40 + [70])]
     stored = [text + stored_eos for text in texts]
     corpus = glmjax.Corpus.from_lists(stored, loss_masks=[[id_ % 3 > 0 for id_ in text] for text in stored])
-    config = denoise.preset("fim", seq_length=text_length + 3, max_infills=1, fim_rate=1)
+    config = denoise.preset("fim", vocab_size=2**20, seq_length=text_length + 3, max_infills=1, fim_rate=1)
     loader = glmjax.Loader(corpus, config, 1024, order="sequential")
     [(rows, _)] = loader
     real = np.arange(text_length) < rows.lengths[:, None]
@@ -83,7 +83,10 @@ def test_shorter_rows_hold_the_corpus_in_order_and_name_their_origins(stored_eos
 
 @pytest.mark.parametrize(
     ("config", "lengths"),
-    [(CONFIG, [300] * 50 + short(12) + [300] * 50), (denoise.preset("fim", encoder_decoder=True), short(500))],
+    [
+        (CONFIG, [300] * 50 + short(12) + [300] * 50),
+        (denoise.preset("fim", vocab_size=2**20, encoder_decoder=True), short(500)),
+    ],
 )
 def test_rows_stay_full_where_markers_have_room(config, lengths):
     rows, _ = glmjax.Loader(glmjax.Corpus.from_lists(documents(lengths)), config, 8, order="sequential")[0]

@@ -271,6 +271,17 @@ def test_a_state_from_before_line_breaks_ended_sentences(stored, tmp_path):
         loader("春风<n>", now).resume(loader("春风<n>", then).state(3))
 
 
+@pytest.mark.parametrize(("recipe", "name"), [(causal, "pangu"), (denoise, "t5"), (glm, "base"), (glm, "130B")])
+def test_a_corpus_of_the_first_release_keeps_its_appended_ids(recipe, name, tmp_path):
+    own = tokenizer(tmp_path, "</s>", "<mask>")
+    corpus = corpus_of(own)
+    corpus.vocabulary = Vocabulary.from_entry({"size": 5, "family": None, "sentence_ends": [4]})
+    config = recipe.preset(name, corpus=corpus, tokenizer=own, seq_length=16)
+    assert config == recipe.preset(name, corpus=corpus, seq_length=16)
+    assert min(recipe_of(config).markers()) == 5
+    assert len(Loader(corpus, recipe.preset(name, tokenizer=own, seq_length=16), 2, part="all")) > 0
+
+
 def test_an_id_that_two_markers_share_shows_both():
     config = glm.preset("10B_chinese_longer", sentence_ends=[5])
     assert (config.ids.gMASK, config.ids.eop, TokenNames(config, None).token(50007)) == (50007, 50007, "[gMASK/eop]")
