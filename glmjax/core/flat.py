@@ -14,6 +14,9 @@ Ids = Sequence[int] | np.ndarray
 BLOCK = 2**18
 """About how many tokens are moved at a time. An index takes twice their memory, so a whole one is never built."""
 
+_LONG_RUN = 64
+"""From about this length on, copying a run as a slice beats looking up its entries."""
+
 
 def to_host(values: object) -> np.ndarray:
     """Read anything like an array as NumPy, even a torch tensor on an accelerator."""
@@ -81,4 +84,17 @@ def pad(values: np.ndarray, lengths: np.ndarray, width: int) -> np.ndarray:
     """Lay flat `values` out as rows of `lengths`, filled with 0 to `width`."""
     rows = np.zeros((len(lengths), width), values.dtype)
     rows[np.arange(width, dtype=np.int32) < lengths[:, None]] = values
+    return rows
+
+
+def join_rows(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray, width: int) -> np.ndarray:
+    """Return [B, width]: in each row the runs of `values` that `starts` and `lengths` [B, K] give, and then 0."""
+    held = lengths.nonzero()
+    first, count = starts[held], lengths[held]
+    if count.sum() < _LONG_RUN * len(count):
+        return pad(values[ranges(first, count)], lengths.sum(1), width)
+    rows = np.zeros((len(lengths), width), values.dtype)
+    flat, places = rows.ravel(), exclusive_sum(lengths)[held] + held[0] * width
+    for place, start, length in zip(places.tolist(), first.tolist(), count.tolist(), strict=True):
+        flat[place : place + length] = values[start : start + length]
     return rows

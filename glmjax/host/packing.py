@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, BaseConfig
 from glmjax.core.draws import Stream
-from glmjax.core.flat import BLOCK, pad, ranges
+from glmjax.core.flat import BLOCK, join_rows
 from glmjax.core.packed import Packed
 from glmjax.core.recipe import recipe_of
 from glmjax.core.rows import BaseRows, row_index
@@ -72,11 +72,16 @@ class PackedExamples:
             stream: The epoch's stream, one for all rows or one for each. With it, examples meet
                 other partners in each epoch.
         """
-        source, members = self.source, self.members(numbers, stream)
+        return self.rows_of(self.members(numbers, stream))
+
+    def rows_of(self, members: np.ndarray) -> Packed:
+        """Return the rows that hold these `members`."""
+        source = self.source
         stored = {name: np.where(members < 0, 0, lengths[members]) for name, lengths in source.stored.items()}
-        places = {name: ranges(source.starts[name][members].ravel(), each.ravel()) for name, each in stored.items()}
         tokens = {
-            name: pad(getattr(source.examples, name)[places[field]], stored[field].sum(1), self._array_widths[field])
+            name: join_rows(
+                getattr(source.examples, name), source.starts[field][members], stored[field], self._array_widths[field]
+            )
             for name, field in source.examples.ragged_fields().items()
         }
         index = np.where(members < 0, -1, source.examples.index[members])

@@ -74,6 +74,10 @@ class JoinedText:
         return documents, documents - first + self.part.before[run], places - self._stored(documents)
 
 
+_FEW_EXCERPTS = 64
+"""Up to this many, copying excerpts one by one beats sorting them by size."""
+
+
 @functools.lru_cache(maxsize=256)
 def _item(size: int) -> np.dtype:
     """Return the type of an item of `size` bytes, which takes longer to make than a gather of such items."""
@@ -130,6 +134,10 @@ class Excerpts:
         """
         check(values, self.offset, self.size)
         rows = np.zeros(len(self.lengths) * self.width, values.dtype)
+        if len(self.size) <= _FEW_EXCERPTS:
+            for place, first, size in zip(self.at.tolist(), self.offset.tolist(), self.size.tolist(), strict=True):
+                rows[place : place + size] = values[first : first + size]
+            return rows
         bits = np.frexp(self.size)[1].astype(np.uint8)
         order = bits.argsort(kind="stable")
         shifts = np.zeros((len(order), 2), np.int64)

@@ -46,17 +46,17 @@ class PackedRows:
         self.size = len(self.packed)
 
     def plan(self, numbers: np.ndarray) -> np.ndarray:
-        """Find each row's place in its epoch."""
-        return _rows_and_keys(numbers, self.size, self.stream)
+        """Find the examples of each row."""
+        places = _rows_and_keys(numbers, self.size, self.stream)
+        return self.packed.members(places[:, 0], _streams(places))
 
     def read(self, plan: np.ndarray) -> Packed:
         """Copy the planned rows out of the examples."""
-        return self.packed.take(plan[:, 0], _streams(plan))
+        return self.packed.rows_of(plan)
 
     def origins(self, plan: np.ndarray) -> list[list[Origin]]:
         """Name the examples of each row."""
-        rows = self.part[self.packed.members(plan[:, 0], _streams(plan))].tolist()
-        return [example_origins(self.examples, members) for members in rows]
+        return [example_origins(self.examples, members) for members in self.part[plan].tolist()]
 
 
 class PackedDocuments(ExcerptReader):
