@@ -104,7 +104,7 @@ class Trainer(Settings):
         if count(weights == 1) != count(scored):
             self.refuse(
                 "weights other than 0 and 1",
-                "use one objective or loss_per='token', or export to 'hf' with loss_weights=True",
+                "export to 'hf' with loss_weights=True, or use one objective or, if the config has it, loss_per='token'",
             )
         return scored
 

@@ -5,22 +5,22 @@ import dataclasses
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 
 from glmjax.cloze.config import MARKERS, MAX_PARTS, Config, shortened
-from glmjax.cloze.tasks import TASKS, Pattern, Task
+from glmjax.cloze.tasks import TASKS, Pattern
 from glmjax.core import checks
 from glmjax.core.flat import pad
 from glmjax.core.parts import Parts
 from glmjax.glm.ids import check_special_ids
 from glmjax.host.examples import Examples, hash_arrays, run_starts
-from glmjax.host.files import BadRecords, ReadOptions, Record, Source, skipping
+from glmjax.host.files import BadRecords, ReadOptions, Record, Source, choose_split, skipping
 from glmjax.host.loader import Mixture
-from glmjax.host.loading import TokenizerOrPath, choose_split, finish, named_splits, no_example, parse_records
+from glmjax.host.loading import TokenizerOrPath, finish, no_example, parse_records
 from glmjax.host.templates.filling import DistinctParts, FilledParts, TokenizedParts, examples_of, fill, records_of
 from glmjax.host.templates.template import BLANK, Pick, Template, fields_of
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
@@ -122,12 +122,6 @@ def _is_one_token(answer: Template, tokenizer: Tokenizer) -> bool:
     return len(words) == len(answer.options) and all(len(ids) == 1 for ids in tokenizer.encode(words))
 
 
-def _splits(task: Task, folder: Path) -> Mapping[str, Source]:
-    """Return the files of each split: under their published names, or else under the splits' own."""
-    files = {split: folder / name for split, name in task.files.items()}
-    return files if any(file.exists() for file in files.values()) else named_splits(folder)
-
-
 def load(
     path: Source, config: Config, tokenizer: TokenizerOrPath = None, **reading: Unpack[ReadOptions]
 ) -> ClozeExamples:
@@ -150,7 +144,7 @@ def load(
     tokenizer, task = load_tokenizer(tokenizer), TASKS[config.task]
     remedy = "pass this tokenizer to cloze.preset too, or to the GLM preset that it is like"
     check_special_ids(config.special_ids, tokenizer.vocabulary, tokenizer.name, remedy)
-    files = choose_split(path, config.data_split, functools.partial(_splits, task))
+    files = choose_split(path, config.data_split, task.files)
 
     def rows_of(record: Record) -> list[FilledParts]:
         return [_row(pattern, example) for example in examples_of(task, record) for pattern in task.patterns]

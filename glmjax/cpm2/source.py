@@ -12,8 +12,8 @@ from glmjax.core.parts import Parts
 from glmjax.cpm2.config import PROMPTS_PER_CHOICE, Config
 from glmjax.cpm2.presets import SPECIAL, VOCABS
 from glmjax.cpm2.tasks import NUMERALS, Choices
-from glmjax.host.files import ReadOptions, Record, Source, skipping, source_name
-from glmjax.host.loading import TokenizerOrPath, choose_split, finish, no_example, parse_records
+from glmjax.host.files import ReadOptions, Record, Source, choose_split, skipping, source_name
+from glmjax.host.loading import TokenizerOrPath, finish, no_example, parse_records
 from glmjax.host.ragged import Ragged
 from glmjax.host.templates.filling import DistinctParts, FilledParts, examples_of, fill, records_of, text_of
 from glmjax.host.templates.template import FIXED, Template, fields_of, label_value, listed

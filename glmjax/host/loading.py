@@ -1,51 +1,26 @@
 """The steps that every recipe's `load` takes from a source to examples."""
 
-import collections
 import itertools
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import TypeVar
 
 from glmjax.core.config import BaseConfig
 from glmjax.core.recipe import recipe_of
 from glmjax.host.cuts import report_cuts
 from glmjax.host.examples import Examples
-from glmjax.host.files import BadRecords, Record, Source, data_files, source_name, splits_of
+from glmjax.host.files import BadRecords, Record, source_name
 from glmjax.host.ragged import Ragged, RowsType
 from glmjax.host.tokenizers import Tokenizer
 
 TokenizerOrPath = Tokenizer | str | os.PathLike[str] | None
 """What `load_tokenizer` takes."""
-_VALIDATION = ("dev", "valid", "validation")
 _Parsed = TypeVar("_Parsed")
 _Loaded = TypeVar("_Loaded", bound=Examples)
 
 
 class WrongData(Exception):
     """Carries the error of a record which shows that the others are misread too, so that it is never skipped."""
-
-
-def named_splits(folder: Path) -> dict[str, list[Path]]:
-    """Return the files of each split, in a folder of files such as train.jsonl and test-00000-of-00002.parquet."""
-    by_name = collections.defaultdict(list)
-    for file in data_files(folder):
-        by_name[re.split(r"\.|-[0-9]+-of-", file.name.lower())[0]].append(file)
-    return {} if by_name.keys().isdisjoint(("train", "test", *_VALIDATION)) else by_name
-
-
-def choose_split(source: Source, split: str, find: Callable[[Path], Mapping[str, Source]] = named_splits) -> Source:
-    """Return `split` of a saved data set, or of a folder in which `find` sees splits. Any other source stays whole."""
-    splits: Mapping[str, Source] = splits_of(source)
-    if not splits and isinstance(source, str | os.PathLike) and (folder := Path(source).expanduser()).is_dir():
-        splits = find(folder)
-    if not splits:
-        return source
-    for name in (split, *_VALIDATION) if split in _VALIDATION else (split,):
-        if name in splits:
-            return splits[name]
-    raise FileNotFoundError(f"{source_name(source)} has no file for the split {split!r}, only {', '.join(splits)}")
 
 
 def parse_records(

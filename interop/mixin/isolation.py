@@ -28,7 +28,7 @@ def choose_convention(model: PreTrainedModel, accelerator: Accelerator, batch: A
     trainer = TRAINERS["hf"].replace(loss_weights=True, mask_dtype=dtype)
     shares_rows = batch.packed or settings_of(batch).attention_reset_id is not None
     if not (shares_rows and isinstance(batch, Batch)) or batch.labels_in_place or batch.for_generation:
-        return trainer  # the export gives each example a row
+        return trainer.replace(unpack=batch.packed)  # which gives each example a row
     findings = []
     for packing in _packings(model, batch):
         candidate = trainer.replace(packing=packing)

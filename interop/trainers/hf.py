@@ -8,7 +8,7 @@ from glmjax.interop.convention import Columns, Int32Column, Trainer, settings_of
 from glmjax.interop.flat import Flat, counts_each_segment
 from glmjax.interop.square import Square, looks_back_only
 from glmjax.interop.trainers.shifting import LeftPadded
-from glmjax.interop.unpack import has_segments, unpack
+from glmjax.interop.unpack import is_joined, one_per_row, unpack
 
 _BOUNDARY_STEP = 16
 """Without trimming, the number of boundaries is a multiple of this."""
@@ -28,7 +28,7 @@ def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
         return _masked_lm(trainer, batch)
     if trainer.unpack:
         batch = unpack(batch, trainer.trim)
-    elif batch.packed or settings_of(batch).attention_reset_id is not None or has_segments(batch):
+    elif is_joined(batch) or settings_of(batch).attention_reset_id is not None:
         if trainer.packing == "square" or not looks_back_only(batch.mask):
             return _padded(trainer, batch, square=True)
         return _padding_free(trainer, batch)
@@ -94,8 +94,8 @@ def _steady_boundaries(flat: Flat, batch: AnyBatch) -> Columns:
 
 def _masked_lm(trainer: Trainer, batch: AnyBatch) -> Columns:
     """Only the model knows its first position, so it numbers each row itself, and each segment needs a row."""
-    if has_segments(batch):
-        batch = unpack(batch, trainer.trim)
+    if is_joined(batch):
+        batch = one_per_row(trainer, batch, "leave pack out", trainer.trim)
     width = trainer.width(batch.lengths, batch.tokens)
     return {
         "input_ids": batch.tokens[:, :width],
@@ -108,8 +108,8 @@ def _encoder_decoder(trainer: Trainer, batch: Seq2SeqBatch) -> Columns:
     """These models use one mask for the encoder and for cross-attention, which cannot hold packed rows."""
     if batch.encoder_tokens.min() < 0:
         trainer.refuse("soft prompts, whose ids are negative", "export to 'cpm2'")
-    if has_segments(batch):
-        batch = unpack(batch, trainer.trim)
+    if is_joined(batch):
+        batch = one_per_row(trainer, batch, "leave pack out", trainer.trim)
     source, width = trainer.widths(batch)
     encoder = {
         "input_ids": batch.encoder_tokens[:, :source],

@@ -36,7 +36,7 @@ def test_each_public_module_has_one_section():
 def test_a_section_lists_its_module(title):
     module = importlib.import_module(title)
     # Names that need an extra are left out of __all__, so that `import *` works without it.
-    needs_extra = ["TorchBatches"] if title == "glmjax.interop" else []
+    needs_extra = ["TorchBatches", "LoaderMixin"] if title == "glmjax.interop" else []
     assert set(listed_in(title)) == {*module.__all__, *needs_extra}
     for name, arguments in listed_in(title).items():
         value = getattr(module, name)

@@ -56,3 +56,16 @@ def test_a_task_reads_its_own_split_only(recipe, config, records, tmp_path):
     for split, rows in zip(("train", "dev"), splits.values(), strict=True):
         own = config.replace(data_split=split)
         assert recipe.load(both, own).digest == recipe.load(tmp_path, own).digest == recipe.load(rows, own).digest
+
+
+@pytest.mark.parametrize(
+    "names", [("train.json", "dev.json"), ("wiki.train.txt", "wiki.test.txt"), ("Train/a", "val/a")]
+)
+def test_a_folder_of_splits_is_never_trained_on_whole(names, tmp_path):
+    for name in (*names, "train.log"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        write_lines(tmp_path / name, *PAIRS)
+    with pytest.raises(ValueError, match=r"holds the splits .*train.*must not be mixed"):
+        chatglm.load(tmp_path, chatglm.preset("v2"))
+    with pytest.warns(UserWarning, match="train.log"):
+        assert len(chatglm.load(f"{tmp_path}/*", chatglm.preset("v2"))) == 80

@@ -11,7 +11,7 @@ from glmjax.host.corpus.columns import OPTIONAL, SCORING, TEXT_COLUMNS, UNUSED, 
 from glmjax.host.corpus.manifest import TokenizerEntry
 from glmjax.host.corpus.reading import check_ids
 from glmjax.host.corpus.tokenized import ids_and_mask, is_list, is_number, masks_in, spelled
-from glmjax.host.files import BadRecord, BadRecords, Paths, Record, read_records
+from glmjax.host.files import BadRecord, BadRecords, Record, Source, read_records
 from glmjax.host.files.fields import fold
 from glmjax.host.tokenizers import Tokenizer
 
@@ -34,7 +34,7 @@ class InputOptions:
     eod_id: int | None
 
 
-def read_document_records(source: Paths, options: InputOptions, bad: BadRecords) -> Generator[Record, None, None]:
+def read_document_records(source: Source, options: InputOptions, bad: BadRecords) -> Generator[Record, None, None]:
     """Yield a source's records, with the fields that a document may have."""
     fields, columns = DocumentFields(options.columns), options.columns
     return read_records(source, fields, optional=OPTIONAL, columns=columns, encoding=options.encoding, skip_bad=bad)

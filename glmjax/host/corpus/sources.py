@@ -7,7 +7,6 @@ import itertools
 import os
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
-from typing import cast
 
 from numpy.typing import DTypeLike
 
@@ -17,7 +16,7 @@ from glmjax.host.corpus.locating import is_corpus, is_flat, on_disk
 from glmjax.host.corpus.manifest import TokenizerEntry, hash_json
 from glmjax.host.corpus.reading import Corpus
 from glmjax.host.corpus.text_column import BatchedRows, TextColumn
-from glmjax.host.files import BadRecords, Input, Paths, Record
+from glmjax.host.files import BadRecords, Input, Record
 from glmjax.host.files.inputs import FileInput
 from glmjax.host.tokenizers import Tokenizer
 
@@ -55,7 +54,7 @@ class ScannedInput:
         """Say whether the first document is ids rather than text; None if there is none. A pipe is taken for text."""
         if self.corpus is not None or (preview := self.input.preview()) is None:
             return self.corpus is not None
-        with contextlib.closing(read_document_records(cast(Paths, preview), options, bad := BadRecords())) as records:
+        with contextlib.closing(read_document_records(preview, options, bad := BadRecords())) as records:
             first = next(as_documents(records, options, bad, check=False), None)
         return None if first is None else not isinstance(first.text, str)
 
@@ -71,7 +70,7 @@ class ScannedInput:
         if self.corpus is not None:
             records = _stored(self.input.name, self.corpus)
         else:
-            records = read_document_records(cast(Paths, self.input), options, bad)
+            records = read_document_records(self.input, options, bad)
         with contextlib.closing(records):
             if (first := next(records, None)) is not None:
                 self.unit = first.unit

@@ -6,8 +6,8 @@ from glmjax.host.files.mindrecord import MindRecord
 from glmjax.host.files.mindrecord_paths import is_mindrecord, mindrecord_files
 from glmjax.host.files.paths import Paths, as_paths
 from glmjax.host.files.read import ReadOptions, read_records
-from glmjax.host.files.records import BadRecord, BadRecords, Record, skipping
-from glmjax.host.files.sources import Source, find_inputs, source_name, splits_of
+from glmjax.host.files.records import BadRecord, BadRecords, Record, RepeatedError, skipping
+from glmjax.host.files.sources import Source, choose_split, find_inputs, source_name, splits_of
 from glmjax.host.files.transfer import is_url, local_copy, output_folder
 
 __all__ = [
@@ -20,8 +20,10 @@ __all__ = [
     "Paths",
     "ReadOptions",
     "Record",
+    "RepeatedError",
     "Source",
     "as_paths",
+    "choose_split",
     "data_files",
     "find_inputs",
     "is_mindrecord",

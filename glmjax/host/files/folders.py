@@ -17,7 +17,7 @@ from glmjax.host.files.paths import (
 )
 from glmjax.host.files.remote import AnyPath, RemotePath
 from glmjax.host.files.roles import ARCHIVE, FileRole, caches_among, is_mindrecord_file, mindrecord_order, roles_of
-from glmjax.host.files.splits import METADATA, likeliest, saved_splits, several_splits
+from glmjax.host.files.splits import METADATA, likeliest, named_splits, saved_splits, several_splits
 from glmjax.host.files.streams import opened
 
 Claim = Callable[[Path, bool], Literal["take", "leave", "ignore"] | None]
@@ -151,7 +151,11 @@ class FileSearch:
         elif records := [name for name, path in entries.items() if is_mindrecord_file(path)]:
             self._only([entries[name] for name in sorted(records, key=mindrecord_order)], entries.values())
         else:
-            self._entries(roles_of(entries.values()))
+            roles = roles_of(entries.values())
+            named = named_splits(path for path, role in roles.items() if role in (FileRole.DATA, None))
+            if "train" in named and len(named) > 1:
+                raise several_splits(folder, named, f"'{named['train'][0]}', or all by the glob '{folder / '*'}'")
+            self._entries(roles)
 
     def _only(self, paths: list[AnyPath], entries: Iterable[AnyPath]) -> None:
         """Take the parts of one data set. Other data beside them may be their source, or may be more."""
@@ -185,6 +189,14 @@ class FileSearch:
                 self.repeats.append((path, twin))
             else:
                 raise ValueError(f"{path} lies beside {twin.name}, and may be its copy; move one, or name the files")
+
+
+def data_among(entries: Iterable[AnyPath]) -> list[AnyPath]:
+    """Return the data files that some of a folder's entries stand for, as if the folder held no others."""
+    search = FileSearch()
+    search._entries(roles_of(entries))
+    search.report()
+    return search.found
 
 
 def data_files(paths: Paths) -> list[Path]:

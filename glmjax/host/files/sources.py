@@ -4,21 +4,23 @@ import io
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
+from typing import TypeVar
 
 import numpy as np
 
 from glmjax.host.files.datasets import is_column, is_dataset_dict, is_table, table_input
-from glmjax.host.files.folders import Claim, FileSearch
+from glmjax.host.files.folders import Claim, FileSearch, data_among
 from glmjax.host.files.inputs import FileInput, Input
 from glmjax.host.files.iterables import Collected, Streamed
 from glmjax.host.files.paths import entries_of
 from glmjax.host.files.remote import RemotePath, as_path
-from glmjax.host.files.splits import likeliest, saved_splits, several_splits
+from glmjax.host.files.splits import VALIDATION, likeliest, named_splits, saved_splits, several_splits
 from glmjax.host.files.strings import AS_RECORDS, are_texts, looks_like_path
 
 Source = str | os.PathLike[str] | Input | Iterable[object]
 """A file, folder, glob or URL, a dataset or data frame, a list of these, or an iterable of records or texts."""
 _Path = str | os.PathLike | RemotePath
+_Split = TypeVar("_Split")
 _LOOKED_AT = 32
 
 
@@ -43,6 +45,28 @@ def splits_of(source: Source) -> dict[str, Source]:
         return {}
     splits = saved_splits(folder, entries_of(folder))
     return {name: split.paths for name, split in splits.items() if name}
+
+
+def choose_split(source: Source, split: str, published: Mapping[str, str] | None = None) -> Source:
+    """Return one split of a source that has splits, and any other source whole.
+
+    Args:
+        published: The name of each split's file, if a folder may have others than the splits' own.
+    """
+
+    def chosen(splits: Mapping[str, _Split]) -> _Split:
+        for name in (split, *VALIDATION) if split in VALIDATION else (split,):
+            if name in splits:
+                return splits[name]
+        raise FileNotFoundError(f"{source_name(source)} has no file for the split {split!r}, only {', '.join(splits)}")
+
+    if saved := splits_of(source):
+        return chosen(saved)
+    if not (isinstance(source, _Path) and (folder := as_path(source)).is_dir()):
+        return source
+    if files := {name: [folder / file] for name, file in (published or {}).items() if (folder / file).exists()}:
+        return chosen(files)
+    return data_among(chosen(named)) if (named := named_splits(entries_of(folder).values())) else source
 
 
 def _is_source(item: object) -> bool:

@@ -1,4 +1,4 @@
-"""Folders in which a library has saved a data set by splits: Hugging Face's, and TensorFlow Datasets'."""
+"""Folders that hold a data set by splits: as Hugging Face or TFDS saves them, or by their files' names."""
 
 import collections
 import json
@@ -11,6 +11,8 @@ from glmjax.host.files.remote import AnyPath
 
 _TFDS_SHARD = re.compile(r"\w+-(?P<split>[\w-]+)\.(tfrecord|parquet|array_record|riegeli)-\d+-of-(?P<count>\d+)")
 _CACHED_SHARD = re.compile(r"(?!cache-).+?-(?P<split>[A-Za-z][\w.]*)(-\d+-of-(?P<count>\d+))?\.arrow")
+VALIDATION = ("dev", "valid", "validation", "val")
+_NAMED = re.compile(rf"(?:.*?\.)??(train|test|{'|'.join(VALIDATION)})(?:[-_]?[0-9]+(?:-of-[0-9]+.*)?)?(?:\..*)?", re.I)
 METADATA = re.compile(
     r"(state|dataset_dict|features|metadata)\.json|.*\.(labels\.txt|(image|video|audio)\.json|subwords|tokens)"
     r"|cache-\w+\.arrow|.*_index\.json"
@@ -71,6 +73,15 @@ def saved_splits(folder: AnyPath, entries: dict[str, AnyPath]) -> dict[str, Spli
         names = [file.get("filename") if isinstance(file, dict) else file for file in files]
         return {"": Split(_members(folder, entries, names, index), folder)}
     return _sharded(folder, entries)
+
+
+def named_splits(paths: Iterable[AnyPath]) -> dict[str, list[AnyPath]]:
+    """Group those of a folder's entries whose names tell a split, such as train.jsonl or test-0-of-2.parquet."""
+    splits = collections.defaultdict(list)
+    for path in paths:
+        if not path.name.startswith(".") and (match := _NAMED.fullmatch(path.name)):
+            splits[match[1].lower()].append(path)
+    return dict(splits)
 
 
 def several_splits(name: object, splits: Iterable[str], remedy: str) -> ValueError:
