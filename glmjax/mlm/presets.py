@@ -22,15 +22,19 @@ _NAMED_TOKENS = (("[CLS]", "[SEP]", "[MASK]", "[PAD]"), ("<s>", "</s>", "<mask>"
 _BRACKETED = re.compile(r"\[(?!unused)[A-Za-z][\w-]*\]|</?[A-Za-z][\w-]*>|<\|.+\|>")
 
 
-def _tokenizer_ids(tokenizer: Tokenizer, given: dict[str, int]) -> dict[str, object]:
-    """Find the special tokens that are not `given` by their names, and append those that the tokenizer lacks."""
+def _tokenizer_ids(tokenizer: Tokenizer, vocabulary: Vocabulary, given: dict[str, int]) -> dict[str, object]:
+    """Find the special tokens that are not `given` by spelling or role, and append those that the tokenizer lacks."""
     bracketed = {piece: id_ for id_, piece in enumerate(tokenizer.pieces) if _BRACKETED.fullmatch(piece)}
     styles = sorted(_NAMED_TOKENS, key=lambda style: -sum(token in bracketed for token in style))
     ids, size = dict(given), len(tokenizer.pieces)
     unused = (id_ for id_ in itertools.count(size) if id_ not in given.values())
+    roles = {name: vocabulary.find(name.replace("_id", "_token")) for name in NAMED_IDS} | {
+        "pad_id": vocabulary.padding
+    }
     for name, *tokens in zip(NAMED_IDS, *styles, strict=True):
         if name not in given:
             found = [bracketed[token] for token in tokens if token in bracketed]
+            found += [id_ for id_ in [roles[name]] if id_ is not None and id_ not in ids.values()]
             ids[name] = found[0] if found else next(unused)
     # Text that spells a special token stays text, so a piece that its own spelling does not give is special.
     spelled = tokenizer.encode(f"{piece} a{piece}" for piece in bracketed)
@@ -46,8 +50,8 @@ def _ids(
     given = {option: checks.integer(option, options[option]) for option in NAMED_IDS if option in options}
     vocabulary = Vocabulary.of(corpus, tokenizer)
     size, known_as = (vocabulary.size, vocabulary.name) if vocabulary else (None, None)
-    if tokenizer is not None:
-        ids: dict[str, Any] = _tokenizer_ids(tokenizer, given)
+    if tokenizer is not None and vocabulary is not None:
+        ids: dict[str, Any] = _tokenizer_ids(tokenizer, vocabulary, given)
     elif vocabulary is not None and vocabulary.family in PRESETS:
         ids = PRESETS[vocabulary.family]
     elif len(given) == len(NAMED_IDS) and (size or "vocab_size" in options):

@@ -59,6 +59,15 @@ def test_presets_take_a_tokenizer_s_own_tokens_before_they_append_any(tmp_path):
     assert denoise.preset("t5", corpus=corpus, seq_length=64).sentinel_ids == (6, 5, 18)
 
 
+def test_tokens_of_any_spelling_are_found_by_their_role(tmp_path):
+    roles = {"mask_token": "«m»", "pad_token": "«p»", "cls_token": "«c»", "eos_token": "«e»"}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(roles))
+    own = tokenizer(tmp_path, *roles.values())  # 7 ids
+    bert, markers = mlm.preset("bert", tokenizer=own), glm.preset("base", tokenizer=own).ids
+    assert (bert.mask_id, bert.pad_id, bert.cls_id, bert.sep_id) == (0, 1, 2, 7)
+    assert (markers.MASK, markers.ENC, markers.eos, markers.sop) == (0, 2, 3, 7)
+
+
 def test_chatglm_6b_s_vocabulary_has_all_of_glm_s_tokens():
     ice = glmjax.load_tokenizer(reference.data("chatglm/ice_text.model"))
     corpus, large = corpus_of(ice), glm.preset("130B", tokenizer=ice)
