@@ -104,7 +104,7 @@ class Trainer(Settings):
         if count(weights == 1) != count(scored):
             self.refuse(
                 "weights other than 0 and 1",
-                "export to 'hf' with loss_weights=True, or use one objective or, if the config has it, loss_per='token'",
+                "export to 'hf' with loss_weights=True, or use one objective or, where it exists, loss_per='token'",
             )
         return scored
 

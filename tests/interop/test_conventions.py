@@ -47,7 +47,7 @@ COLUMNS = {
     "cu_seqlens:int32 max_seqlen:int32",
     ("prompts", "cpm2"): CPM2,
     ("t5", "cpm2"): CPM2,
-    ("t5 packed", "hf"): SEQ2SEQ,
+    ("t5", "hf"): SEQ2SEQ,
 }
 
 
@@ -95,6 +95,7 @@ def test_trimming_removes_only_padding(name, trainer):
         ("v2", "cpm2", "decoder-only"),
         ("t5", "megatron", "encoder-decoder"),
         ("prompts", "hf", "soft prompts"),
+        ("t5 packed", "hf", "several examples.*unpack=True"),
         ("pangu packed", "pangu", "use no packing"),
         ("eod_mask_loss", "pangu", "more or less than pad tokens"),
         *(("v2 per example", trainer, "other than 0 and 1") for trainer in ("hf", "mindformers", "chatglm-hf")),
