@@ -1,14 +1,14 @@
 """The keyword arguments of transformers' causal, masked and encoder-decoder language models."""
 
-from glmjax.core.batch import AnyBatch, Seq2SeqBatch
+from glmjax.core.batch import AnyBatch, BatchType, Seq2SeqBatch
 from glmjax.core.draws import AnyArray
 from glmjax.core.mask import Mask
-from glmjax.interop.arrays import arange, array_module, real_tokens
+from glmjax.interop.arrays import arange, array_module, fill_outside, real_tokens
 from glmjax.interop.convention import Columns, Int32Column, Trainer, settings_of
 from glmjax.interop.flat import Flat, counts_each_segment
 from glmjax.interop.square import Square, looks_back_only
 from glmjax.interop.trainers.shifting import LeftPadded
-from glmjax.interop.unpack import has_segments, unpack
+from glmjax.interop.unpack import is_joined, one_per_row, unpack
 
 _BOUNDARY_STEP = 16
 """Without trimming, the number of boundaries is a multiple of this."""
@@ -28,7 +28,7 @@ def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
         return _masked_lm(trainer, batch)
     if trainer.unpack:
         batch = unpack(batch, trainer.trim)
-    elif batch.packed or settings_of(batch).attention_reset_id is not None or has_segments(batch):
+    elif is_joined(batch) or settings_of(batch).attention_reset_id is not None:
         if trainer.packing == "square" or not looks_back_only(batch.mask):
             return _padded(trainer, batch, square=True)
         return _padding_free(trainer, batch)
@@ -40,8 +40,8 @@ def _padding_free(trainer: Trainer, batch: AnyBatch) -> Columns:
     trim = trainer.trim and trainer.packing == "flat"
     flat = Flat(trainer, batch, trim, square="pass packing='square'")
     shape = batch.tokens.shape if trainer.packing == "rows" else (1, -1)
-    scored = _scored(trainer, batch)
-    targets = flat.join(trainer.labels(batch.targets, scored)).reshape(shape)
+    scored = flat.join(_scored(trainer, batch))
+    targets = fill_outside(flat.join(batch.targets), scored, trainer.ignore).reshape(shape)
     columns = {
         "input_ids": flat.join(batch.tokens).reshape(shape),
         "position_ids": flat.positions.reshape(shape),
@@ -94,8 +94,7 @@ def _steady_boundaries(flat: Flat, batch: AnyBatch) -> Columns:
 
 def _masked_lm(trainer: Trainer, batch: AnyBatch) -> Columns:
     """Only the model knows its first position, so it numbers each row itself, and each segment needs a row."""
-    if has_segments(batch):
-        batch = unpack(batch, trainer.trim)
+    batch = _one_segment_a_row(trainer, batch)
     width = trainer.width(batch.lengths, batch.tokens)
     return {
         "input_ids": batch.tokens[:, :width],
@@ -108,8 +107,7 @@ def _encoder_decoder(trainer: Trainer, batch: Seq2SeqBatch) -> Columns:
     """These models use one mask for the encoder and for cross-attention, which cannot hold packed rows."""
     if batch.encoder_tokens.min() < 0:
         trainer.refuse("soft prompts, whose ids are negative", "export to 'cpm2'")
-    if has_segments(batch):
-        batch = unpack(batch, trainer.trim)
+    batch = _one_segment_a_row(trainer, batch)
     source, width = trainer.widths(batch)
     encoder = {
         "input_ids": batch.encoder_tokens[:, :source],
@@ -124,6 +122,13 @@ def _encoder_decoder(trainer: Trainer, batch: Seq2SeqBatch) -> Columns:
         "labels": trainer.labels(batch.targets, _scored(trainer, batch))[:, :width],
     }
     return encoder | decoder | _weights(trainer, batch, width)
+
+
+def _one_segment_a_row(trainer: Trainer, batch: BatchType) -> BatchType:
+    """Unpack examples only on request. GLM's shortened rows are rows of their own in the original too."""
+    if batch.packed:
+        return one_per_row(trainer, batch, "leave pack out", trainer.trim)
+    return unpack(batch, trainer.trim) if has_segments(batch) else batch
 
 
 def _scored(trainer: Trainer, batch: AnyBatch) -> AnyArray:

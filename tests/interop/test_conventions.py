@@ -47,7 +47,7 @@ COLUMNS = {
     "cu_seqlens:int32 max_seqlen:int32",
     ("prompts", "cpm2"): CPM2,
     ("t5", "cpm2"): CPM2,
-    ("t5 packed", "hf"): SEQ2SEQ,
+    ("t5", "hf"): SEQ2SEQ,
 }
 
 
@@ -95,6 +95,7 @@ def test_trimming_removes_only_padding(name, trainer):
         ("v2", "cpm2", "decoder-only"),
         ("t5", "megatron", "encoder-decoder"),
         ("prompts", "hf", "soft prompts"),
+        ("t5 packed", "hf", "several examples.*unpack=True"),
         ("pangu packed", "pangu", "use no packing"),
         ("eod_mask_loss", "pangu", "more or less than pad tokens"),
         *(("v2 per example", trainer, "other than 0 and 1") for trainer in ("hf", "mindformers", "chatglm-hf")),
@@ -211,6 +212,11 @@ def test_unpacked_rows_equal_the_examples_collated_alone(name, trainer):
     unpacked = to_numpy(batch(f"{name} packed"), trainer, trim=True, unpack=True)
     alone = to_numpy(batch(name)[order], trainer, trim=True)
     assert_same({key: array[: len(order)] for key, array in unpacked.items()}, alone)
+
+
+def test_a_masked_lm_gets_a_row_for_each_segment_since_it_numbers_the_positions():
+    rows = dataclasses.replace(batch("pangu")[:1], labels_in_place=True)
+    assert to_numpy(rows, "hf")["input_ids"].tolist() == [[11, 12, 9], [13, 14, 9], [15, 16, 6]]
 
 
 def test_cpm2_trains_on_no_row_whose_mean_loss_is_nan():
