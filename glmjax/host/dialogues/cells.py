@@ -42,4 +42,6 @@ def without_nulls(value: object) -> object:
     """Remove the null keys at every depth. Arrow gives each object of a column the keys of them all."""
     if isinstance(value, dict):
         return {key: without_nulls(part) for key, part in value.items() if part is not None}
-    return [without_nulls(part) for part in value] if isinstance(value, list) else value
+    if isinstance(value, list) and value and isinstance(value[0], dict | list):
+        return [without_nulls(part) for part in value]
+    return value

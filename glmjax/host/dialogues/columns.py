@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from glmjax.host.corpus.columns import SCORING
 from glmjax.host.dialogues.cells import is_empty
@@ -11,7 +11,7 @@ from glmjax.host.files.fields import FieldRules, fold
 _NAMES = {
     "messages": ("messages", "conversations", "conversation"),
     "prompt": ("prompt", "instruction", "query", "question"),
-    "input": ("input", "content", "context", "passage"),
+    "input": ("content", "input", "context", "passage"),
     "answer": ("answer", "summary", "response", "output", "completion"),
     "system": ("system", "system_prompt"),
     "reasoning": ("reasoning", "reasoning_content", "thinking"),
@@ -25,27 +25,40 @@ _ALONE = ("history", "chat_template_kwargs", "completions", "weights", "input_id
 FIELD_OF = {name: field for field, names in _NAMES.items() for name in names} | {name: name for name in _ALONE}
 """The field that each known column holds."""
 _WHOLE = (*_NAMES["messages"], *_NAMES["chosen"], "input_ids")
-_BEGINNINGS = (*_NAMES["prompt"], "content", "input", *_WHOLE)
+_QUESTIONS = ("prompt", "content", *_NAMES["prompt"][1:])
+_BEGINNINGS = (*_QUESTIONS, "input", *_WHOLE)
 _ENDINGS = (*_NAMES["answer"], *_WHOLE, "completions")
-OTHER = "other "
-"""Begins the name under which a record holds a column that is neither known nor metadata."""
+KNOWN, OTHER = "known ", "other "
+"""What precedes a column's name in a record's value. Metadata is not read."""
+_BEGUN = frozenset(mark + name for name in _BEGINNINGS for mark in ("", KNOWN))
+_RANKS = {field: rank for rank, field in enumerate(dict.fromkeys(FIELD_OF.values()))}
 
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
 _METADATA = frozenset(
-    """id ids idx uid uuid guid index key hash source src origin dataset subset split category categories type topic
-    domain subject task tag tags lang language url link file filename path license author model generator version
+    """id ids idx uid uuid guid index key hash origin dataset subset split category categories type
+    domain tag tags lang language url link file filename path license author model generator version
     date time timestamp created updated at score scores rating ratings difficulty quality length len count tokens
-    meta metadata info note notes comment comments title country state header ip toxic redacted moderation
+    meta metadata note notes comment comments title country state header ip toxic redacted moderation
     identifier usage""".split()  # noqa: SIM905 (a list would take a line for each word)
 )
+_TAGS = frozenset(["source", "src", "topic", "subject", "task", "info"])
+"""The last words of names that are metadata's, unless the column holds prose."""
 _PARTS = frozenset(
     """prompt instruction query question input context contexts passage passages paragraph article document documents
     evidence knowledge background options choices hint system history messages answer answers response responses
     output completion target solution reasoning rationale explanation thought thinking cot tool tools function call
-    calls chosen rejected image images video videos audio audios 问题 答案 回答 上下文 背景 材料 文章 选项
+    calls text chosen rejected image images video videos audio audios 问题 答案 回答 上下文 背景 材料 文章 选项
     """.split()  # noqa: SIM905
 )
-_WEIGHTS = ("weight", "loss", "loss_weight", "loss_scale", "sample_weight")
+_WEIGHTS = (
+    "weight",
+    "loss",
+    "loss_weight",
+    "loss_scale",
+    "sample_weight",
+    "weights",
+    *(name for name in SCORING if name != "labels"),
+)
 _PROSE = re.compile(r"(?:\S++\s++){5}\S|[\u0e00-\u0eff\u3000-\u30ff\u4e00-\u9fff\uff00-\uffef]{12}")
 _SEARCHED = 400
 
@@ -57,7 +70,12 @@ def _words(name: str) -> list[str]:
 
 def is_metadata(name: str) -> bool:
     """Say whether a column or a message's key is named as ids and metadata are, such as "question_id"."""
-    return _words(name)[-1] in _METADATA
+    return _words(name)[-1] in _METADATA or _words(name)[-1] in _TAGS
+
+
+def _names_a_part(name: str) -> bool:
+    words = _words(name)
+    return fold(name) in (*FIELD_OF, *"abcd") or (words[-1] not in _TAGS and not _PARTS.isdisjoint(words))
 
 
 def _texts(cell: object) -> Iterator[str]:
@@ -97,41 +115,58 @@ class DialogueFields(FieldRules):
         super().__init__(dict.fromkeys(FIELD_OF, ()))
         # Tables and JSON wrappers are recognized by the required fields, so two stand for every shape's columns.
         needed = {"prompt": _BEGINNINGS} | ({"answer": _ENDINGS} if answered else {})
-        self._needed = {field: names for field, names in needed.items() if self.named.keys().isdisjoint(names)}
-        self.update(self._needed)
-        self.optional = [name for name in self if name not in self._needed]
+        needed = {field: names for field, names in needed.items() if self.named.keys().isdisjoint(names)}
+        self.update(needed)
+        self.optional = [name for name in self if name not in needed]
 
     def settle(self, found: dict[str, str], keys: list[str]) -> dict[str, str]:
-        found = {name: found[name] for name in self.named}
-        taken, ignored = set(found.values()), set(self.ignored)
-        if "answer" in map(FIELD_OF.get, found):  # the user has chosen among the answers
-            ignored.update(_NAMES["answer"], _NAMES["chosen"], _NAMES["rejected"][:1])
-        if any(fold(key) in _NAMES["chosen"] and FIELD_OF[name] != "chosen" for name, key in found.items()):
-            ignored.update(_NAMES["rejected"])
-        if "messages" in found:
-            ignored.update(_NAMES["messages"])
-        for key in keys:
-            if key in taken or (name := fold(key)) in ignored:
+        known, others = {name: found[name] for name in self.named}, {}
+        ignored = self.ignored | self._not_chosen(known)
+        for key in sorted(keys, key=lambda key: key != fold(key)):
+            if key in known.values() or (name := fold(key)) in ignored or known.get(name) == name:
                 continue
             if name in FIELD_OF and name not in self.named:
-                if name in found and name not in (key, found[name]):
-                    raise ValueError(f"the columns {[found[name], key]!r:.200} could each be {name}; rename one")
-                if found.get(name) != name:
-                    found[name] = key
-            elif not is_metadata(key):
-                found[OTHER + key] = key
-        return found
+                if known.setdefault(name, key) != key:
+                    raise ValueError(f"the columns {[known[name], key]!r:.200} could each be {name}; rename one")
+            elif _words(key)[-1] not in _METADATA:
+                others[OTHER + key] = key
+        # Of the columns that could hold one field, the user's comes first, and then the more usual.
+        names = sorted(filter(known.get, FIELD_OF), key=lambda name: (_RANKS[FIELD_OF[name]], name not in self.named))
+        return {KNOWN + name: known[name] for name in names} | others
 
-    def check_other(self, name: str, cell: object, said: list[str]) -> None:
-        """Refuse a column that the example does not use, unless it is a short tag or repeats what is `said`."""
-        if fold(name) in _WEIGHTS and cell not in (1, "1", "1.0"):
-            raise lost(name, "Give each reply its weight, in messages. ")
+    @staticmethod
+    def _not_chosen(named: Mapping[str, str]) -> set[str]:
+        """Return the columns against which the user has decided by naming another."""
+        fields, passed = {FIELD_OF[name] for name in named}, set[str]()
+        if "answer" in fields:
+            passed.update(_NAMES["answer"], _NAMES["chosen"], ["rejected"])
+        if "messages" in fields or {"prompt", "answer"} <= fields:
+            passed.update(_NAMES["messages"])
+        if any(fold(key) in _NAMES["chosen"] and FIELD_OF[name] != "chosen" for name, key in named.items()):
+            passed.update(_NAMES["rejected"])
+        return passed
+
+    @staticmethod
+    def check_begun(value: Mapping[str, object]) -> None:
+        """Refuse a record whose question or messages are null."""
+        if _BEGUN.isdisjoint(value):
+            raise ValueError("the prompt, or the list of messages, is null")
+
+    @staticmethod
+    def check_weights(unused: Iterable[tuple[str, object]]) -> None:
+        """Refuse an unused column that weights or masks the loss."""
+        for name, cell in unused:
+            if fold(name) in _WEIGHTS and cell not in (1, "1", "1.0"):
+                raise lost(name, "A weight belongs on each reply in messages, and a mask beside input_ids. ")
+
+    def check_text(self, name: str, cell: object, said: list[str]) -> None:
+        """Refuse an unused column, unless it is a short tag or repeats what is `said` in the example."""
         texts = [text.strip() for text in _texts(cell) if not is_empty(text)]
-        if fold(name) not in FIELD_OF and _PARTS.isdisjoint(_words(name)):
-            if not self.named.keys().isdisjoint(_BEGINNINGS):  # the user has said where the example is
+        if not _names_a_part(name):
+            if not self.named.keys().isdisjoint((*_QUESTIONS, *_WHOLE)):  # the user has said where the example is
                 return
-            texts = [text for text in texts if _PROSE.search(" ".join(text[:_SEARCHED].split()))]
-        if len(texts) == 1 and len(said) > 1 and all(each.partition("\n")[0].strip() in texts[0] for each in said):
+            texts = [text for text in texts if _PROSE.search(text[:_SEARCHED])]
+        if name == "text" and len(texts) == 1 and all(each.partition("\n")[0].strip() in texts[0] for each in said):
             return  # the whole example, in some template
         if len(texts) > 1 or (texts and not any(texts[0] in each for each in said)):
             raise lost(name, f"To put it after the question, pass --column input={name}. " * isinstance(cell, str))

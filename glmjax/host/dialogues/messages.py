@@ -1,9 +1,9 @@
 """Reads lists of messages: OpenAI's, ShareGPT's, LLaMA-Factory's, ms-swift's, Firefly's and GLM-4's."""
 
-import math
 import reprlib
 from collections.abc import Collection, Mapping
 
+from glmjax.core import checks
 from glmjax.host.dialogues.cells import as_text, from_json, is_empty
 from glmjax.host.dialogues.columns import is_metadata
 from glmjax.host.dialogues.forms import Json, Message
@@ -11,7 +11,7 @@ from glmjax.host.dialogues.tools import parse_calls, parse_tools
 from glmjax.host.files.fields import fold
 
 MAX_MESSAGES = 100_000
-"""The most messages in one conversation."""
+"""The most messages in one list."""
 
 _SPEAKERS = {
     "system": ("system", "developer"),
@@ -34,9 +34,19 @@ _KEYS = {key: key for key in ("tool_call_id", "name", "metadata", "tools", "huma
 _TEXT_PARTS = ("text", "input_text", "output_text")
 
 
+def holds_messages(cell: object) -> bool:
+    """Say whether a prompt or an answer is given as one or more messages, rather than as text."""
+    return isinstance(cell, list | tuple | dict)
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_MESSAGES:
+        raise ValueError(f"a list may have {MAX_MESSAGES:,} messages, got {count:,}; split the conversation")
+
+
 def _weight(name: str, value: object) -> float:
-    if not isinstance(value, int | float) or not 0 <= value < 2**31 or math.isnan(value):
-        raise ValueError(f"a message's {name} must be true, false or a number from 0, got {reprlib.repr(value)}")
+    if not isinstance(value, int | float) or not 0 <= value < 2**31:
+        raise ValueError(f"a message's {name} must be true or false, or a number from 0, got {reprlib.repr(value)}")
     return float(value)
 
 
@@ -78,8 +88,7 @@ class Transcript:
         messages = from_json(name, cell)
         if not isinstance(messages, list | tuple) or not messages:
             raise ValueError(f"a conversation must be a list of messages, got {reprlib.repr(messages)}")
-        if len(self.messages) + len(messages) > MAX_MESSAGES:
-            raise ValueError(f"a conversation may have {MAX_MESSAGES:,} messages, got {len(messages):,}; split it")
+        _check_count(len(messages))
         for message in messages:
             if type(message) is dict and len(message) == 2:
                 role, content = message.get("role") or message.get("from"), message.get("content", message.get("value"))
@@ -87,6 +96,27 @@ class Transcript:
                     self.say(_ROLES[role], content)
                     continue
             self._add(self._fields(message))
+
+    def add_history(self, cell: object) -> None:
+        """Add earlier turns: [query, answer] pairs, or messages."""
+        history = from_json("history", cell)
+        turns = history if isinstance(history, list | tuple) else [None]
+        if turns and isinstance(turns[0], dict):
+            self.extend("history", turns)
+            return
+        _check_count(2 * len(turns))
+        for turn in turns:
+            if not isinstance(turn, list | tuple) or [*map(type, turn)] != [str, str]:
+                raise ValueError(f"history must be a list of [query, answer] texts, got {reprlib.repr(history)}")
+            self.say("user", turn[0])
+            self.say("assistant", turn[1])
+
+    def add_answer(self, cell: object) -> None:
+        """Add a reply's text, one message or several."""
+        if holds_messages(cell):
+            self.extend("an answer", [cell] if isinstance(cell, dict) else cell)
+        else:
+            self.say("assistant", as_text("an answer", cell))
 
     def _fields(self, message: object) -> dict[str, object]:
         """Return what a message holds, under one name for each of its keys' synonyms."""
@@ -118,7 +148,7 @@ class Transcript:
             fields |= {"role": "assistant", "content": fields.pop("assistant")}
         speaker = _text("role", fields.get("role")).strip().casefold()
         if speaker not in _ROLES and speaker not in _CALLERS:
-            raise ValueError(f"role must be one of {', '.join(_SPEAKERS)} or observation, got {speaker!r:.40}")
+            checks.choice("role", speaker[:40], (*_SPEAKERS, "observation", *_CALLERS))
         message: Message = {"role": _ROLES.get(speaker, "assistant"), "content": ""}
         if "reasoning" in fields:
             message["reasoning_content"] = _text("reasoning", fields["reasoning"])

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Unpack, cast
 
+from glmjax.host.dialogues import groups
 from glmjax.host.dialogues.cells import without_nulls
-from glmjax.host.dialogues.columns import DialogueFields
+from glmjax.host.dialogues.columns import DialogueFields, lost
 from glmjax.host.dialogues.forms import Completion, Dialogue, Example, Group, Tokenized
 from glmjax.host.dialogues.messages import Transcript
 from glmjax.host.dialogues.shapes import Shape
@@ -32,14 +33,34 @@ def read_examples(
         reading["skip_bad"], reading["columns"] = bad, fields.named if isinstance(columns, Mapping) else columns
         for record in read_records(source, fields, optional=fields.optional, **reading):
             try:
-                value = cast(dict, without_nulls(record.value)) if record.unit == "row" else record.value
-                example = Shape(value, fields, True).example(answered, ids)
+                example = _example(record, fields, answered, ids)
             except ValueError as error:
                 bad.add(record.error(str(error)))
             except RecursionError:
                 bad.add(record.error("it is nested too deep"))
             else:
                 yield record, example
+
+
+def _example(record: Record, fields: DialogueFields, answered: bool, ids: bool) -> Example:
+    value = cast(dict, without_nulls(record.value)) if record.unit == "row" else record.value
+    fields.check_begun(value)
+    shape = Shape(value, fields)
+    cells = shape.cells
+    if "input_ids" in cells and (tokenized := shape.tokenized(ids)) is not None:
+        return tokenized
+    verdict = shape.verdict() if "label" in cells else None
+    example: Dialogue | Completion | Group
+    if "chosen" in cells or "rejected" in cells or "completions" in cells:
+        if verdict is not None:
+            raise lost(shape.names["label"])
+        example = groups.weighted(shape) if "completions" in cells else groups.pair(shape)
+    else:
+        example = shape.single(answered)
+        example = example if verdict is None else groups.labelled(example, verdict)
+    if cells or shape.others:
+        shape.check_rest(example)
+    return example
 
 
 def parse_dialogue(messages: object) -> Dialogue:

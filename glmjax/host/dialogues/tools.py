@@ -21,7 +21,7 @@ def parse_tools(cell: object) -> list[dict[str, Json]]:
             tool = {"type": "function", "function": {key: part for key, part in tool.items() if key != "type"}}
         function = tool.get("function", {"name": tool.get("type")}) if isinstance(tool, dict) else None
         if not isinstance(function, dict) or not isinstance(function.get("name"), str):
-            raise ValueError(f"a tool must be an object with its function's name, got {reprlib.repr(each)}")
+            raise ValueError(f"the tool {reprlib.repr(each)} would be lost; make it an object with a name")
         tools.append({"type": "function", **cast(dict[str, Json], tool)})
     return tools
 
@@ -36,7 +36,7 @@ def _call(cell: object) -> ToolCall:
     given = from_json("a tool call", cell, "an object with name and arguments")
     function = given.get("function") or given if isinstance(given, dict) else None
     if not isinstance(given, dict) or not isinstance(function, dict) or not isinstance(function.get("name"), str):
-        raise ValueError(f"a tool call must be an object with name and arguments, got {reprlib.repr(given)}")
+        raise ValueError(f"the call {reprlib.repr(given)} would be lost; make it an object with name and arguments")
     for part in (given, function):
         if unknown := [key for key in part if key not in _CALL_KEYS and not is_empty(part[key])]:
             raise ValueError(f"a tool call has {unknown[0]!r:.60}, which would be lost; put it into its arguments")
