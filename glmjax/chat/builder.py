@@ -53,12 +53,15 @@ def build(config: Config, row: Chats | Packed[Chats]) -> Batch:
     return dataclasses.replace(batch, packed=isinstance(row, Packed), extras=batch.extras | packed_extras(row))
 
 
-def _stored_weights(packed: Packed[Chats]) -> Array:
-    """Return what predicting each stored token counts."""
-    chats, stored, size = packed.examples, packed.stored["lengths"], len(packed.examples.tokens)
+def _span_weights(packed: Packed[Chats], firsts: Array, lows: Array, highs: Array, size: int) -> Array:
+    """Return what predicting each of `size` tokens counts, where the examples begin at `firsts`.
+
+    Only an example's tokens from its entry of `lows` up to that of `highs` can be scored.
+    """
+    chats = packed.examples
     spans = Partition(packed.stored["span_counts"], len(chats.span_starts))
-    first = spans.spread(offsets(stored))
-    start, stop = first + jnp.maximum(chats.span_starts, 1), first + jnp.minimum(chats.span_stops, spans.spread(stored))
+    start = spans.spread(firsts) + jnp.maximum(chats.span_starts, spans.spread(lows))
+    stop = spans.spread(firsts) + jnp.minimum(chats.span_stops, spans.spread(highs))
     pieces = Pieces(jnp.where(spans.live & (start < stop), start, size), size)
     return jnp.where(iota(size) < pieces.spread(stop), pieces.spread(chats.span_weights), jnp.float32(0))
 
@@ -74,7 +77,7 @@ def _conversations(config: Config, packed: Packed[Chats]) -> Batch:
     layout = ExampleLayout(jnp.minimum(stored, config.seq_length), width)
     left = layout.spread(layout.lengths) - layout.position
     tokens = jnp.where(left > 0, layout.read(chats.tokens, stored), config.pad_id)
-    weights = _weights(config, layout, jnp.where(left > 0, layout.read(_stored_weights(packed), stored), 0))
+    weights = _weights(config, layout, _span_weights(packed, layout.starts, jnp.ones_like(stored), layout.lengths, width))
     return Batch(
         tokens=tokens,
         targets=jnp.where(left > 1, following(tokens), config.pad_id),
@@ -94,45 +97,47 @@ def _conversations(config: Config, packed: Packed[Chats]) -> Batch:
 
 
 def _groups(config: Config, packed: Packed[Chats]) -> Batch:
-    """Lay out one piece for each answer: as much of the prompt as stands before it, and the answer."""
+    """Lay out three pieces for each answer: the prompt but for its last token, that token, and the answer."""
     chats, stored, (width,) = packed.examples, packed.stored["lengths"], packed.widths
     assert chats.answer_lengths is not None and chats.answer_weights is not None
-    counts = packed.stored["answer_counts"]
+    counts, firsts = packed.stored["answer_counts"], offsets(stored)
     table = Partition(counts, len(chats.answer_lengths))
     sizes = jnp.where(table.live, chats.answer_lengths, 0)
-    answered = table.sums(sizes)
-    taken = config.row_length(stored - answered, answered, counts)
+    prompts = stored - table.sums(sizes)
+    taken = config.row_length(prompts, stored - prompts, counts)
     # A group without part of an answer would compare other texts, so one that does not fit is left out whole.
-    whole = (stored == chats.lengths) & (counts > 0) & (stored > answered) & (taken <= min(config.seq_length, width))
-    live, prompt, first = table.live & table.spread(whole), table.spread(stored - answered), offsets(stored)
-    skipped = jnp.where(config.share_prompt & (table.offset > 0), prompt - 1, 0)
-    layout = ExampleLayout(jnp.where(live, prompt - skipped + sizes, 0), width)
-
-    index, position, asked = iota(width), layout.position + layout.spread(skipped), layout.spread(prompt)
-    real, end = index < layout.length, layout.spread(layout.starts + layout.lengths)
-    earlier = jnp.where(position < asked, 0, layout.spread(table.sum_ahead(sizes)))
-    source = layout.spread(table.spread(first)) + earlier + position
-    tokens = jnp.where(real, take(chats.tokens, source), config.pad_id)
-    weights = _weights(config, layout, jnp.where(real & (position >= asked), take(_stored_weights(packed), source), 0))
-    in_answer = real & (position >= asked - 1)
+    whole = (stored == chats.lengths) & (counts > 0) & (prompts > 0) & (taken <= min(config.seq_length, width))
+    live, first, last = table.live & table.spread(whole), table.spread(firsts), table.spread(prompts) - 1
+    body = jnp.where(config.share_prompt & (table.offset > 0), 0, last)
+    layout = ExampleLayout(jnp.where(live, body + 1 + sizes, 0), width)
+    start, end = layout.starts, layout.starts + layout.lengths
+    stop = end
     if config.share_prompt:
-        taken = jnp.where(whole, taken, 0)
-        start, stop = (layout.spread(table.spread(each)) for each in (offsets(taken), offsets(taken) + taken))
-        mask = Mask.of_row(width, layout.length, start, until=jnp.where(in_answer, end, stop))
-    else:
-        mask = Mask.of_row(width, layout.length, jnp.broadcast_to(layout.start, (width,)))
+        start = table.spread(offsets(taken * whole))
+        stop = start + table.spread(taken)
+
+    def by_piece(*columns: Array | int) -> Array:
+        return jnp.stack(jnp.broadcast_arrays(*columns), 1).ravel()
+
+    index, number = iota(width), iota(table.size)
+    pieces, real = Pieces.join(by_piece(body * live, live, sizes * live), width), index < layout.length
+    source = pieces.count_from(by_piece(first, first + last, first + last + 1 + table.sum_ahead(sizes)))
+    tokens = jnp.where(real, take(chats.tokens, source), config.pad_id)
+    of_stored = _span_weights(packed, firsts, prompts, stored, len(chats.tokens))
+    weights = _weights(config, layout, jnp.where(real, take(of_stored, source), 0))
+    starts, until = pieces.spread(by_piece(start, start, start)), pieces.spread(by_piece(stop, end, end))
     return Batch(
         tokens=tokens,
-        targets=jnp.where(index + 1 < end, following(tokens), config.pad_id),
+        targets=jnp.where(index + 1 < until, following(tokens), config.pad_id),
         weights=weights,
-        positions=position,
-        mask=mask,
+        positions=pieces.count_from(by_piece(0, last, last + 1)),
+        mask=Mask.of_row(width, layout.length, starts, until=until if config.share_prompt else None),
         lengths=layout.length,
         status=layout.status(chats.lengths != 0, cut=chats.removed > 0, bad=~whole, no_loss=~weights.any()),
         objective=jnp.int32(0),
         config=config,
         extras={
-            "answers": jnp.where(in_answer, layout.spread(iota(table.size)), -1),
+            "answers": jnp.where(real, pieces.spread(by_piece(-1, number, number)), -1),
             "answer_groups": jnp.where(live, table.owner, -1),
             "answer_orders": jnp.where(live, table.offset, -1),
             "answer_weights": jnp.where(live, chats.answer_weights, 0),
