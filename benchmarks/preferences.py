@@ -58,7 +58,9 @@ def conversations(examples: Ragged[chat.Chats]) -> Ragged[chat.Chats]:
     """Return the same ids as conversations in which the last half is scored."""
     chats = examples.examples
     ones = np.ones_like(chats.lengths)
-    return Ragged(chat.Chats.joined(chats.tokens, chats.lengths, ScoredSpans(chats.lengths // 2, chats.lengths, ones, ones)))
+    return Ragged(
+        chat.Chats.joined(chats.tokens, chats.lengths, ScoredSpans(chats.lengths // 2, chats.lengths, ones, ones))
+    )
 
 
 def cases(size: str) -> Iterator[Case]:

@@ -53,7 +53,7 @@ def find_leaks(
         loss: Takes a batch and returns your training loss, the weighted mean cross-entropy. With it,
             `model` must return logits, and labels that your code shifts the wrong way are caught.
         probes: How many times hidden tokens are changed, at one call of `model` each. The edges of
-            prefixes and segments come first. The batch's width tries every position.
+            prefixes, segments and answers come first. The batch's width tries every position.
         tolerance: The movement to ignore, as a share of the largest output.
 
     >>> import glmjax
@@ -90,15 +90,22 @@ def _on_host(batch: AnyBatch) -> AnyBatch:
     """Copy a batch to NumPy, with a mask over its own tokens alone: Transformer-XL's memory is dropped."""
     batch, width = jax.device_get(batch), batch.tokens.shape[1]
     start, stop = ((edge - (batch.mask.keys - width)).clip(0) for edge in (batch.mask.start, batch.mask.stop))
-    return dataclasses.replace(batch, mask=Mask(start, stop, width))
+    until = None if batch.mask.until is None else batch.mask.until[:, -width:]
+    return dataclasses.replace(batch, mask=Mask(start, stop, width, until=until))
+
+
+def _until(mask: Mask) -> np.ndarray:
+    """Return the first query that no longer sees each key of a self-attention mask."""
+    return np.full(mask.start.shape, mask.keys) if mask.until is None else np.asarray(mask.until)
 
 
 def _queries_to_probe(batch: AnyBatch) -> np.ndarray:
     """Return [probe, row]: one query for each distinct range of keys, those at an edge first."""
     orders = []
-    for start, stop, length in zip(batch.mask.start, batch.mask.stop, batch.lengths, strict=True):
-        start, stop = start[: max(length, 1)], stop[: max(length, 1)]
-        opens = np.diff(start, prepend=-1) != 0
+    mask = batch.mask
+    for *edges, length in zip(mask.start, mask.stop, _until(mask), batch.lengths, strict=True):
+        start, stop, until = (edge[: max(length, 1)] for edge in edges)
+        opens = (np.diff(start, prepend=-1) != 0) | (np.diff(until, prepend=-1) != 0)
         queries = np.flatnonzero(opens | (np.diff(stop, prepend=-1) != 0))
         edge = opens[queries] | np.roll(opens[queries], 1) | np.roll(opens[queries], -1)
         orders.append(queries[np.argsort(~edge + np.arange(len(queries)) * _GOLDEN % 1)])
@@ -128,6 +135,8 @@ class _ModelProbe:
             (mask.start + side * self.width, mask.stop + side * self.width) for side, (*_, mask) in enumerate(sides)
         ]
         self.tokens = np.hstack([tokens for tokens, *_ in sides])
+        encoder_keys = [(0, 0), (0, self.tokens.shape[1] - self.width)]
+        self.until = np.pad(_until(self.host.mask), encoder_keys, constant_values=self.width)
         self.is_text = np.hstack([np.arange(tokens.shape[1]) < lengths[:, None] for tokens, lengths, _ in sides])
         pool = np.unique(self.tokens[self.is_text])
         if (pool >= 0).sum() < 2:
@@ -166,12 +175,17 @@ class _ModelProbe:
     def seen_by(self, queries: np.ndarray) -> np.ndarray:
         """Mark the tokens that one query of each row may see."""
         key, at = np.arange(self.tokens.shape[1]), (np.arange(len(queries)), queries, None)
-        return np.any([(start[at] <= key) & (key < stop[at]) for start, stop in self.ranges], axis=0)
+        in_range = np.any([(start[at] <= key) & (key < stop[at]) for start, stop in self.ranges], axis=0)
+        return in_range & (queries[:, None] < self.until)
 
     def reached_by(self, changed: np.ndarray) -> np.ndarray:
         """Mark [B, W] the queries that may see any of these tokens."""
-        before, row = np.pad(changed.cumsum(1), [(0, 0), (1, 0)]), np.arange(len(changed))[:, None]
-        return np.any([before[row, stop] > before[row, start] for start, stop in self.ranges], axis=0)
+        reached, row = np.zeros_like(self.real), np.arange(len(changed))[:, None]
+        for until in np.unique(self.until[changed]):
+            before = np.pad((changed & (self.until == until)).cumsum(1), [(0, 0), (1, 0)])
+            in_range = np.any([before[row, stop] > before[row, start] for start, stop in self.ranges], axis=0)
+            reached[:, :until] |= in_range[:, :until]
+        return reached
 
     def explain(self, changed: np.ndarray, row: int, query: int) -> str:
         """Halve the changed tokens until one is left that moves this output, and say what it is."""
@@ -189,6 +203,8 @@ class _ModelProbe:
             cause = "in the padding: is the mask ignored or inverted?"
         elif key < self.width and self.host.mask.start[row, key] == self.host.mask.start[row, query]:
             cause = "later in its segment: is the mask ignored, inverted or off by one?"
+            if self.until[row, key] <= query:
+                cause = "of another answer: is mask.until ignored?"
         else:
             cause = "of another segment: are segments ignored, or is the mask inverted?"
         return f"output {query} of row {row} moves with {name} {cause}"

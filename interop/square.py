@@ -1,5 +1,6 @@
 """Writes a compact mask out as a square array, once, in its final dtype."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ class Square(NamedTuple):
     """A column that the export writes as a dense mask, in the trainer's form and dtype.
 
     Attributes:
-        mask: Query q sees the keys from `start[q]` to `stop[q]`, which may be none.
+        mask: Query q sees the keys from `start[q]` to `stop[q]`, which may be none, as far as `until` allows.
         head_axis: Whether the shape is [B, 1, Q, K] or [B, Q, K].
 
     >>> mask = Mask(start=np.array([[0, 0, 2]]), stop=np.array([[1, 2, 3]]), keys=3)
@@ -41,11 +42,13 @@ class Square(NamedTuple):
         else:
             square = _from_runs(mask, values)
         square.resize(shape, refcheck=False)  # moves nothing, and unlike reshape leaves the array its own owner
+        if mask.until is not None:
+            _hide_ended_keys(square.reshape(len(square), *shape[-2:]), mask, values[0])
         return square
 
 
 def looks_back_only(mask: Mask) -> bool:
-    """Say whether every query's last key is itself."""
+    """Say whether every query's last key is itself. `until` may still hide earlier ones."""
     return not array_module(mask.stop).count_nonzero(mask.stop != arange(mask.stop.shape[1] + 1, mask.stop)[1:])
 
 
@@ -65,6 +68,17 @@ def _from_runs(mask: Mask, values: np.ndarray) -> np.ndarray:
     return values[None].repeat(len(start) + 1, axis=0).ravel()[:-1].repeat(counts)
 
 
+def _hide_ended_keys(square: np.ndarray, mask: Mask, blocked: AnyArray) -> None:
+    """Block each run of keys with one `until` from the later queries whose ranges reach back to it."""
+    until, start = np.asarray(mask.until), np.asarray(mask.start)
+    row, first = np.diff(until, prepend=-1).nonzero()
+    stop = np.where(np.diff(row, append=-1) == 0, np.roll(first, -1), mask.keys)
+    earliest = np.pad(np.minimum.accumulate(start[:, ::-1], 1)[:, ::-1], [(0, 0), (0, 1)], constant_values=mask.keys)
+    end = until[row, first].clip(0, start.shape[1])
+    for at in np.flatnonzero(earliest[row, end] < stop):
+        square[row[at], end[at] : earliest[row[at]].searchsorted(stop[at]), first[at] : stop[at]] = blocked
+
+
 def _from_distinct_rows(mask: Mask, values: np.ndarray) -> np.ndarray:
     """Work out one query of each run that sees the same keys, and repeat it. For masks with soft prompts."""
     start, stop, prompt = (np.asarray(each).ravel() for each in (mask.start, mask.stop, mask.prompt))
@@ -74,5 +88,5 @@ def _from_distinct_rows(mask: Mask, values: np.ndarray) -> np.ndarray:
     differs[::queries] = True
     first = np.flatnonzero(differs)
     row, query = np.divmod(first, queries)
-    allowed = mask.allows(arange(mask.keys, start), (row, query, None), row)
+    allowed = dataclasses.replace(mask, until=None).allows(arange(mask.keys, start), (row, query, None), row)
     return values.take(allowed.view(np.uint8)).repeat(np.diff(first, append=len(start)), axis=0)

@@ -77,7 +77,9 @@ def _conversations(config: Config, packed: Packed[Chats]) -> Batch:
     layout = ExampleLayout(jnp.minimum(stored, config.seq_length), width)
     left = layout.spread(layout.lengths) - layout.position
     tokens = jnp.where(left > 0, layout.read(chats.tokens, stored), config.pad_id)
-    weights = _weights(config, layout, _span_weights(packed, layout.starts, jnp.ones_like(stored), layout.lengths, width))
+    weights = _weights(
+        config, layout, _span_weights(packed, layout.starts, jnp.ones_like(stored), layout.lengths, width)
+    )
     return Batch(
         tokens=tokens,
         targets=jnp.where(left > 1, following(tokens), config.pad_id),
@@ -104,7 +106,7 @@ def _groups(config: Config, packed: Packed[Chats]) -> Batch:
     table = Partition(counts, len(chats.answer_lengths))
     sizes = jnp.where(table.live, chats.answer_lengths, 0)
     prompts = stored - table.sums(sizes)
-    taken = config.row_length(prompts, stored - prompts, counts)
+    taken = jnp.asarray(config.row_length(prompts, stored - prompts, counts))
     # A group without part of an answer would compare other texts, so one that does not fit is left out whole.
     whole = (stored == chats.lengths) & (counts > 0) & (prompts > 0) & (taken <= min(config.seq_length, width))
     live, first, last = table.live & table.spread(whole), table.spread(firsts), table.spread(prompts) - 1

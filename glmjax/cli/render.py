@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from glmjax.cli.terminal import table
-from glmjax.core.batch import AnyBatch
+from glmjax.core.batch import TOKEN_EXTRAS, AnyBatch
 from glmjax.core.mask import Mask
 from glmjax.core.text import printable
 from glmjax.host.tokenizers import Tokenizer
@@ -48,6 +48,10 @@ def _table(side: Side, names: TokenNames, most: int | None) -> Iterator[str]:
     columns |= dict(zip(("position", "block"), side.positions, strict=False))
     if side.segments.max() > 1:
         columns["segment"] = side.segments
+    if side.answers:
+        columns["answer"] = (number if number >= 0 else "" for number in side.answers)
+    if (until := side.masks[0].mask.until) is not None:
+        columns["seen until"] = until[-len(side.segments) :]
     columns |= {title: _ranges(view.mask) for title, view in zip(_SEES, side.masks, strict=False)}
     left = [number for number, title in enumerate(columns) if title in ("token", "target", *_SEES)]
     header, *lines = table(list(columns), zip(*columns.values(), strict=False), left)
@@ -71,6 +75,8 @@ def _details(view: RowView, names: TokenNames, most: int | None) -> Iterator[str
         if side is not view.sides[-1]:
             yield ""
     for name, value in view.row.extras.items():
+        if name in TOKEN_EXTRAS:
+            continue  # the table has them
         length = view.row.extras.get(f"{name.removesuffix('_tokens').removesuffix('s')}_lengths")
         text = " ".join(map(str, np.ravel(value))) if length is None else names.text(value[:length].tolist())
         yield f"{name}: {printable(text)}"

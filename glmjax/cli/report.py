@@ -10,6 +10,7 @@ from glmjax.core.facts import Lengths
 from glmjax.core.status import Status
 from glmjax.core.text import printable
 from glmjax.host.corpus import Corpus
+from glmjax.host.cuts import describe_left_out
 from glmjax.host.examples import Examples
 from glmjax.host.loader import Loader
 from glmjax.study import Survey
@@ -46,6 +47,8 @@ def source(path: str, data: Corpus | Examples, parts: Mapping[str, Lengths], cle
     """Describe a source's size and lengths, and suggest limits."""
     size = f"documents, {len(data.tokens):,} tokens" if isinstance(data, Corpus) else "examples"
     yield f"{printable(path)}: {len(data):,} {size}{', no bad record' * clean}"
+    if isinstance(data, Examples) and (left_out := describe_left_out(data.left_out)):
+        yield f"  besides them, {left_out}"
     if not parts:
         return
     rows = []

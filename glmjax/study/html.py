@@ -80,7 +80,7 @@ def _row(number: int, view: RowView, names: TokenNames, most: int) -> str:
 
 
 def _cells(side: Side, names: TokenNames, most: int) -> str:
-    """Draw a side's tokens, with each segment on a line of its own."""
+    """Draw a side's tokens, with each segment and each answer on a line of its own."""
     mask, left_out, cells = side.masks[0].mask, side.left_out(most), []
     ahead = mask.stop > np.arange(mask.keys - len(mask.stop), mask.keys) + 1  # any keys of memory come first
     for at, id_ in enumerate(side.tokens):
@@ -88,7 +88,7 @@ def _cells(side: Side, names: TokenNames, most: int) -> str:
             continue
         if at - 1 in left_out:
             cells.append(f"<div>… {len(left_out)} tokens left out …</div>")
-        elif at and side.segments[at] != side.segments[at - 1]:
+        elif at and any(each[at] != each[at - 1] for each in (side.segments, side.answers) if each is not None):
             cells.append('<div style="height:6px"></div>')
         kind = "two-way" if ahead[max(at - 1, 0) : at + 1].any() else "causal"
         lines = [_token(names, id_), f"<small>{','.join(map(str, side.positions[:, at]))}</small>"]

@@ -33,6 +33,7 @@ class Side(NamedTuple):
         positions: [1 or 2, tokens].
         masks: The side's own mask, then the cross mask if this is the decoder of an encoder-decoder row.
         targets, weights: None for an encoder.
+        answers: Each token's answer or -1, if the row holds groups of answers.
     """
 
     prefix: str
@@ -42,6 +43,7 @@ class Side(NamedTuple):
     masks: list[MaskView]
     targets: list[int] | None = None
     weights: list[float] | None = None
+    answers: list[int] | None = None
 
     def left_out(self, most: int | None) -> range:
         """Return the middle tokens to leave out so that `most` remain, half from each end."""
@@ -71,6 +73,8 @@ class RowView:
         row, length = self.row, int(self.row.lengths)
         decoder = _side("", row.tokens[:length], row.positions, row.segments, row.mask)
         decoder = decoder._replace(targets=row.targets[:length].tolist(), weights=row.weights[:length].tolist())
+        if "answers" in row.extras:
+            decoder = decoder._replace(answers=row.extras["answers"][:length].tolist())
         if not isinstance(row, Seq2SeqBatch):
             return [decoder]
         tokens = row.encoder_tokens[: row.encoder_lengths]

@@ -10,8 +10,10 @@ import glmjax
 from glmjax import Status, chat
 from glmjax.chat import Chats
 from glmjax.chat.rows import ScoredSpans
+from glmjax.core.recipe import recipe_of
 from glmjax.host.cuts import CutWarning, report_cuts
 from glmjax.host.ragged import Ragged
+from tests.tokenizers.tools import named_tokens
 
 SFT = chat.preset("sft", seq_length=8, pad_id=99)
 TALKS = st.lists(st.lists(st.sampled_from([0, 0, 1, 1, 0.5]), min_size=1, max_size=11), min_size=1, max_size=6)
@@ -89,6 +91,14 @@ def test_only_tokens_are_checked_against_the_vocabulary():
     assert glmjax.collate(config, glmjax.pack(config, rows, 8)).weights.sum() == 7
     with pytest.raises(ValueError, match="has the id 3"):
         glmjax.collate(config, Chats.from_lists([[1, 3]]))
+
+
+def test_a_preset_takes_its_ids_from_the_tokenizer_and_refuses_another(tmp_path):
+    tokenizer = glmjax.load_tokenizer(named_tokens(tmp_path, "<s>", "<|endoftext|>", words=("a", "b")))
+    config = chat.preset("sft", tokenizer=tokenizer)
+    assert (config.pad_id, config.vocab_size) == (1, tokenizer.vocabulary.size)
+    with pytest.raises(ValueError, match="another vocabulary"):
+        recipe_of(config).check_vocabulary(glmjax.load_tokenizer().vocabulary, "mine", "a remedy")
 
 
 def test_template_options_are_hashable_and_plain():

@@ -5,7 +5,7 @@ import sys
 
 PROGRAM = """
 import importlib, jax
-for name in ("causal", "chatglm", "cloze", "cpm2", "denoise", "glm", "xl"):
+for name in ("causal", "chat", "chatglm", "cloze", "cpm2", "denoise", "glm", "xl"):
     config = object.__new__(importlib.import_module("glmjax." + name).Config)
     assert jax.tree.leaves(config) == [], name
 """

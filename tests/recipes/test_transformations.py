@@ -11,13 +11,14 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import glmjax
-from glmjax import Pairs, Rows, attention, causal, chatglm, cloze, cpm2, xl
+from glmjax import Pairs, Rows, attention, causal, chat, chatglm, cloze, cpm2, xl
 from glmjax.host.templates.template import BLANK
 
 TEXTS = [[11, 12, 9, 13], [14], [15, 16, 9], [17, 18, 19, 20, 21]]
 PAIRS = Pairs.from_lists(TEXTS, TEXTS[::-1], 8, cue_length=1)
 PARTS = cpm2.Parts.from_lists([[text, [], text[:1]] for text in TEXTS], TEXTS[::-1])
 TALKS = chatglm.Conversations.from_lists([[(text, False), (text, True)] for text in TEXTS], 10)
+GROUPS = chat.Chats.from_groups(TEXTS, [TEXTS[:2]] * 4)
 TABLE = np.arange(30000, dtype=np.float32)[:, None]
 XL = xl.Config(eos_id=3, seq_length=4, mem_length=3)
 
@@ -34,6 +35,9 @@ CASES = {
     "chatglm": lambda: (chatglm.preset("v1", max_source_length=5, max_target_length=6, phase="eval"), PAIRS),
     "chatglm packed": lambda: packed(chatglm.preset("v2", loss_per="example"), PAIRS, 20),
     "conversations": lambda: (chatglm.preset("v4", seq_length=12), TALKS),
+    "chat": lambda: packed(chat.Config(seq_length=4), chat.Chats.from_lists(TEXTS), 8),
+    "chat groups": lambda: packed(chat.preset("preference", loss_per="example"), GROUPS, 20),
+    "chat eval": lambda: (chat.Config(seq_length=4, phase="eval"), chat.Chats.from_groups(TEXTS, [[[7]]] * 4)),
     "causal": lambda: (causal.preset("pangu"), Rows.from_lists(TEXTS)),
     "causal packed": lambda: packed(causal.preset("pangu"), Rows.from_lists(TEXTS), 8),
     "cpm2 packed": lambda: packed(cpm2.preset("lcsts", prompt_len=2, mask_prompt2token=True), PAIRS, 16),
@@ -43,7 +47,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * ("chat" in name.split())) for name in CASES]
+)
 def test_scan_x64_and_sharding_change_nothing_and_it_lowers_for_accelerators(name):
     config, rows = CASES[name]()
 

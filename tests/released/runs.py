@@ -78,6 +78,20 @@ def chat(name, data="pairs", loader=None, **options):
     return examples(chatglm, data, chatglm.preset(name, **SHORT | options), **loader or {})
 
 
+def of_ids(name, pack=None, **options):
+    """Cut the corpus's documents into conversations, or into prompts with one to three answers."""
+
+    def loader(folder):
+        config, texts = glmjax.chat.preset(name, seq_length=48, **options), [ids[:20] for ids in corpus()]
+        rows = glmjax.chat.Chats.from_lists(texts, [ids % 3 > 0 for ids in texts])
+        if config.grouped or config.phase == "eval":
+            answers = [[ids[8:12], ids[12:17], ids[17:]][: 1 + at % 3 * config.grouped] for at, ids in enumerate(texts)]
+            rows = glmjax.chat.Chats.from_groups([ids[:8] for ids in texts], answers)
+        return glmjax.Loader(rows, config, 4, seed=3, pack=pack)
+
+    return loader
+
+
 def cpm(name, data=None, loader=None, **options):
     return examples(cpm2, data or name, cpm2.preset(name, tokenizer=TOKENIZER, **options), **loader or {})
 
@@ -120,6 +134,10 @@ RUNS = {
     "chatglm v3 messages": chat("v3", "messages"),
     "chatglm v4 messages packed": chat("v4", "messages", {"pack": 96}, loss_per="example"),
     "chatglm rows": from_rows,
+    "chat packed": of_ids("sft", 64, loss_per="example"),
+    "chat eval": of_ids("sft", phase="eval"),
+    "chat preference packed": of_ids("preference", 64),
+    "chat preference separate": of_ids("preference", share_prompt=False),
     **{f"cpm2 {name}": cpm(name) for name in CPM2},
     "cpm2 c3 prompts": cpm("c3", prompt_len=12, mask_prompt2token=True),
     "cpm2 lcqmc infer": cpm("lcqmc", do_infer=True),

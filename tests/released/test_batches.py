@@ -1,7 +1,7 @@
 """A seed gives the batches and exports that it gave in the first release, and that release's states resume.
 
-pins.jsonl was written by the first release, with `describe`. Change a line only together with the changelog. The
-batches of GLM's mixtures hold rows without a terminator, and are pinned as the changelog describes them.
+Each line of pins.jsonl was written with `describe`, by the first release that had the run. Change a line only together
+with the changelog. The batches of GLM's mixtures hold rows without a terminator, and are pinned as it describes them.
 """
 
 import hashlib
