@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from importlib import import_module
-from typing import Any, ClassVar, Unpack
+from typing import ClassVar, Unpack
 
 import numpy as np
 
 from glmjax.chat import builder
 from glmjax.chat.config import Config
-from glmjax.chat.presets import PRESETS, preset
+from glmjax.chat.presets import ON_THE_COMMAND_LINE, PRESETS, preset
 from glmjax.chat.rows import Chats
 from glmjax.core.batch import AnyBatch, Batch
 from glmjax.core.draws import Stream
@@ -21,7 +21,6 @@ from glmjax.host.files import Paths, ReadOptions
 from glmjax.host.ragged import Ragged
 from glmjax.host.tokenizers import Tokenizer
 
-_ON_THE_COMMAND_LINE = {"chat": "sft", "chat-preference": "preference"}
 _DECIDE_LOADING = ("seq_length", "grouped", "replies", "overlong", "phase")
 _TEMPLATE_OPTIONS = ("enable_thinking", "date", "template_kwargs")
 
@@ -31,11 +30,8 @@ class ChatRecipe(Recipe[Config]):
     config_type = Config
     row_types = (Chats, Packed)
     reads = ("examples",)
-    presets: ClassVar = {typed: PRESETS[name] for typed, name in _ON_THE_COMMAND_LINE.items()}
-
-    @classmethod
-    def preset(cls, name: str, **options: Any) -> Config:
-        return preset(_ON_THE_COMMAND_LINE.get(name, name), **options)
+    presets: ClassVar = {typed: PRESETS[name] for typed, name in ON_THE_COMMAND_LINE.items()}
+    preset = staticmethod(preset)
 
     def build(self, row: Chats | Packed[Chats], stream: Stream) -> Batch:
         return builder.build(self.config, row)
