@@ -8,7 +8,7 @@ from glmjax.interop.convention import Columns, Int32Column, Trainer, settings_of
 from glmjax.interop.flat import Flat, counts_each_segment
 from glmjax.interop.square import Square, looks_back_only
 from glmjax.interop.trainers.shifting import LeftPadded
-from glmjax.interop.unpack import is_joined, one_per_row, unpack
+from glmjax.interop.unpack import has_segments, is_joined, one_per_row, unpack
 
 _BOUNDARY_STEP = 16
 """Without trimming, the number of boundaries is a multiple of this."""
