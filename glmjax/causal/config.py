@@ -6,6 +6,7 @@ from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH
 from glmjax.core.fitted import SizedConfig
 from glmjax.core.vocabulary import HasVocabulary, Vocabulary
+from glmjax.host.corpus import Corpus
 from glmjax.host.tokenizers import AnyTokenizer, vocabulary_of
 
 
@@ -102,6 +103,8 @@ def preset(
         settings["eod_id"] = vocabulary.end_of_text
         if "pad_id" in settings:
             settings["pad_id"] = vocabulary.size + 1 if vocabulary.padding is None else vocabulary.padding
+    if isinstance(corpus, Corpus) and corpus.eod_id is not None:
+        settings.setdefault("eod_id", corpus.eod_id)
     if "eod_id" not in settings | options:
         raise ValueError(f"the {name} preset needs eod_id, the id that closes a document in your vocabulary")
     config = Config.from_options(**settings | options).check_effect(options, settings)

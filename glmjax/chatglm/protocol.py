@@ -19,7 +19,7 @@ from glmjax.core.recipe import Recipe
 from glmjax.core.rows import BaseRows
 from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.examples import Examples
-from glmjax.host.files import Paths, ReadOptions
+from glmjax.host.files import Paths, ReadOptions, Source
 from glmjax.host.ragged import Ragged
 from glmjax.host.tokenizers import Tokenizer
 
@@ -36,7 +36,7 @@ class ChatGlmRecipe(Recipe[Config]):
     def build(self, row: Pairs | Conversations | Packed, stream: Stream) -> Batch:
         return builder.build(self.config, row)
 
-    def load(self, path: Paths, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
+    def load(self, path: Source, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
         return source.load(path, self.config, tokenizer, **reading)
 
     def load_mindrecord(self, path: Paths, data_start_index: int, **reading: Unpack[ReadOptions]) -> Examples:
@@ -49,7 +49,8 @@ class ChatGlmRecipe(Recipe[Config]):
         return id_ - self.config.id_offset
 
     def lengths(self, examples: Examples) -> dict[str, Lengths]:
-        assert isinstance(examples, Ragged)
+        if not (isinstance(examples, Ragged) and isinstance(examples.examples, Pairs | Conversations)):
+            return {}
         config, rows = self.config, examples.examples
         if isinstance(rows, Conversations):
             markers = MARKERS + 1

@@ -75,6 +75,7 @@ def check(
     from glmjax.cli import report
     from glmjax.core import checks
     from glmjax.host.files import BadRecords
+    from glmjax.host.loader.ids import verify_ids
     from glmjax.study import plots
 
     if plot:
@@ -90,6 +91,7 @@ def check(
     parts: dict[str, Lengths] = {}
     for number, (path, source) in enumerate(sources.items()):
         source.verify()
+        verify_ids(source, run.config)
         own = _lengths(run, source)
         parts |= {f"{name} of source {number}" if options.mix else name: own[name] for name in own}
         print(*report.source(path, source, own, clean=not bad.count), "", sep="\n")

@@ -22,6 +22,7 @@ _FLAGS = {
     Status.NO_LOSS: "nothing to learn",
     Status.FEWER_SPANS: "fewer spans than drawn",
     Status.BAD_LENGTH: "a bad length",
+    Status.BAD_ID: "an id outside the vocabulary",
 }
 
 

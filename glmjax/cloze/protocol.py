@@ -13,7 +13,7 @@ from glmjax.core.recipe import Recipe
 from glmjax.core.vocabulary import Vocabulary
 from glmjax.glm.ids import check_special_ids, marker_names
 from glmjax.host.examples import Examples
-from glmjax.host.files import Paths, ReadOptions
+from glmjax.host.files import ReadOptions, Source
 from glmjax.host.tokenizers import Tokenizer
 
 
@@ -29,14 +29,15 @@ class ClozeRecipe(Recipe[Config]):
     def build(self, row: Parts, stream: Stream) -> Batch:
         return builder.build(self.config, row)
 
-    def load(self, path: Paths, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
+    def load(self, path: Source, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
         return source.load(path, self.config, tokenizer, **reading)
 
     def markers(self) -> dict[int, str]:
         return marker_names(self.config.ids)
 
     def lengths(self, examples: Examples) -> dict[str, Lengths]:
-        assert isinstance(examples, source.ClozeExamples)
+        if not isinstance(examples, source.ClozeExamples):
+            return {}
         return {"rows": Lengths(examples.row_lengths()[0], self.config.seq_length, "seq_length")}
 
     def loader_settings(self) -> LoaderSettings:

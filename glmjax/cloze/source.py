@@ -16,11 +16,10 @@ from glmjax.cloze.tasks import TASKS, Pattern
 from glmjax.core import checks
 from glmjax.core.flat import pad
 from glmjax.core.parts import Parts
-from glmjax.glm.ids import check_special_ids
 from glmjax.host.examples import Examples, hash_arrays, run_starts
 from glmjax.host.files import BadRecords, ReadOptions, Record, Source, choose_split, skipping
 from glmjax.host.loader import Mixture
-from glmjax.host.loading import TokenizerOrPath, finish, no_example, parse_records
+from glmjax.host.loading import TokenizerOrPath, finish, no_example, parse_records, tokenizer_for
 from glmjax.host.templates.filling import DistinctParts, FilledParts, TokenizedParts, examples_of, fill, records_of
 from glmjax.host.templates.template import BLANK, Pick, Template, fields_of
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
@@ -141,9 +140,7 @@ def load(
     checks.made_by("config", config, Config, "cloze.preset")
     if config.task is None:
         raise TypeError(f"config must name a task, as cloze.preset('mnli') does, got {config!r:.80}")
-    tokenizer, task = load_tokenizer(tokenizer), TASKS[config.task]
-    remedy = "pass this tokenizer to cloze.preset too, or to the GLM preset that it is like"
-    check_special_ids(config.special_ids, tokenizer.vocabulary, tokenizer.name, remedy)
+    tokenizer, task = tokenizer_for(config, tokenizer), TASKS[config.task]
     files = choose_split(path, config.data_split, task.files)
 
     def rows_of(record: Record) -> list[FilledParts]:

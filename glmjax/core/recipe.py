@@ -24,7 +24,7 @@ from glmjax.core.vocabulary import HasVocabulary, Vocabulary
 
 if TYPE_CHECKING:  # the host hands these to a recipe; nothing here calls them
     from glmjax.host.examples import Examples
-    from glmjax.host.files import Paths, ReadOptions
+    from glmjax.host.files import Paths, ReadOptions, Source
     from glmjax.host.loader.documents import Documents
     from glmjax.host.loader.readers import Reader
     from glmjax.host.tokenizers import Tokenizer
@@ -98,7 +98,7 @@ class Recipe(abc.ABC, Generic[ConfigType]):
             recipe_of(config).check_vocabulary(vocabulary, "this vocabulary", "give the preset other ids")
         return config
 
-    def load(self, path: Paths, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
+    def load(self, path: Source, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
         """Read and tokenize a file of examples."""
         raise TypeError(f"the {self.name} recipe reads no file of examples; make a corpus with prepare")
 

@@ -20,7 +20,7 @@ from glmjax.cpm2.config import Config
 from glmjax.cpm2.presets import check_published, preset
 from glmjax.cpm2.tasks import TASKS
 from glmjax.host.examples import Examples
-from glmjax.host.files import Paths, ReadOptions
+from glmjax.host.files import ReadOptions, Source
 from glmjax.host.ragged import Ragged
 from glmjax.host.tokenizers import Tokenizer
 
@@ -37,7 +37,7 @@ class Cpm2Recipe(Recipe[Config]):
     def build(self, row: Parts | Pairs | Packed, stream: Stream) -> Seq2SeqBatch:
         return builder.build(self.config, row)
 
-    def load(self, path: Paths, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
+    def load(self, path: Source, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
         return source.load(path, self.config, tokenizer, **reading)
 
     def markers(self) -> dict[int, str]:
@@ -46,14 +46,15 @@ class Cpm2Recipe(Recipe[Config]):
         return super().markers() | sentinels | prompts
 
     def lengths(self, examples: Examples) -> dict[str, Lengths]:
-        assert isinstance(examples, Ragged)
+        if not (isinstance(examples, Ragged) and isinstance(examples.examples, Parts | Pairs)):
+            return {}
         config, rows, limit = self.config, examples.examples, self.config.limits["text_lengths"]
         if limit == config.most_text < MAX_LENGTH:
             option, markers = "text_limit", 0
         else:
             by_width = config.max_enc_len or not (config.enc_limit or config.layout.enc_limit)
             option, markers = "max_enc_len" if by_width else "enc_limit", config.most_prompts
-        texts = rows.text_lengths + sum(config.separators)
+        texts = (rows.text_lengths if isinstance(rows, Parts) else rows.prompt_lengths) + sum(config.separators)
         parts = {"texts": Lengths(texts, limit if limit + markers < MAX_LENGTH else None, option, markers)}
         if config.scores:
             longest = config.max_dec_len and config.limits["answer_lengths"]

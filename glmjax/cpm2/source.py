@@ -13,11 +13,11 @@ from glmjax.cpm2.config import PROMPTS_PER_CHOICE, Config
 from glmjax.cpm2.presets import SPECIAL, VOCABS
 from glmjax.cpm2.tasks import NUMERALS, Choices
 from glmjax.host.files import ReadOptions, Record, Source, choose_split, skipping, source_name
-from glmjax.host.loading import TokenizerOrPath, finish, no_example, parse_records
+from glmjax.host.loading import TokenizerOrPath, finish, no_example, parse_records, tokenizer_for
 from glmjax.host.ragged import Ragged
 from glmjax.host.templates.filling import DistinctParts, FilledParts, examples_of, fill, records_of, text_of
 from glmjax.host.templates.template import FIXED, Template, fields_of, label_value, listed
-from glmjax.host.tokenizers import Tokenizer, load_tokenizer
+from glmjax.host.tokenizers import Tokenizer
 
 
 class TaskExamples(Ragged[Parts]):
@@ -129,14 +129,14 @@ def load(
         reading: The options of `read_records`, such as `columns`. A bad record is an error, unless `skip_bad` is set.
 
     >>> from pathlib import Path
-    >>> from glmjax import cpm2
+    >>> from glmjax import cpm2, load_tokenizer
     >>> _ = Path("train.jsonl").write_text('{"text": "It rained all day.", "summary": "Rain"}')
     >>> examples = load("train.jsonl", cpm2.preset("lcsts", tokenizer=load_tokenizer()))
     >>> len(examples), examples.origin(0)
     (1, 'train.jsonl, line 1')
     """
     checks.made_by("config", config, Config, "cpm2.preset")
-    tokenizer, parser, task = load_tokenizer(tokenizer), _Parser(config), config.definition
+    tokenizer, parser, task = tokenizer_for(config, tokenizer), _Parser(config), config.definition
     special, distinct, skipped = _special_ids(config, tokenizer), DistinctParts(), collections.Counter[str]()
     counts, ids, origins = [], [], []
     ratio = task.ratios.get(config.data_split, task.ratios.get("", 1)) if config.ratio is None else config.ratio

@@ -12,6 +12,7 @@ from glmjax.core.rows import Rows, row_index
 from glmjax.glm.config import Config
 from glmjax.glm.sizes import SHORT_SENTENCE
 from glmjax.host.corpus import Corpus
+from glmjax.host.corpus.checksums import check
 from glmjax.host.loader.excerpts import ExcerptReader, Excerpts, JoinedText, windows
 from glmjax.host.loader.order import SampledOrder, draw
 from glmjax.host.loader.split import Subset
@@ -80,6 +81,8 @@ class GlmRows(ExcerptReader):
             documents = self._pick(numbers[row], slice(slot, slot + count))
             offset = starts[documents]
             size = starts[documents + 1] - offset - self._closed
+            if self._closed and self.corpus.open_ended:
+                size += documents == len(self.corpus) - 1
             taken = size + 2
             if slot == FIRST_PICK:
                 long = np.flatnonzero(size[0] + 1 >= self._stretch)
@@ -149,6 +152,7 @@ class GlmRows(ExcerptReader):
     def _stretches(self, offset: np.ndarray, width: int) -> np.ndarray:
         """Return `width` tokens from each offset. Those outside the corpus are arbitrary."""
         tokens = self.text.tokens
+        check(tokens, offset.clip(0, max(len(tokens) - width, 0)), min(width, len(tokens)))
         if offset.min() < 0 or offset.max() + width > len(tokens):
             return tokens[np.clip(offset[:, None] + np.arange(width), 0, len(tokens) - 1)]
         return windows(tokens, width)[offset].view(tokens.dtype).reshape(-1, width)

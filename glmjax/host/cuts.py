@@ -26,7 +26,7 @@ def report_cuts(examples: Examples, config: BaseConfig) -> None:
     settings = " and ".join(f"{parts[name].option}={parts[name].suggest(100)}" for name in cut if parts[name].option)
     message = (
         f"{either.sum():,} of {len(either):,} examples ({either.mean():.1%}) are cut, with {counts} too long; "
-        + f"{settings} would keep them whole, and " * bool(settings)
+        + f"{settings or 'longer rows'} would keep them whole, and "
         + "glmjax check shows their lengths"
     )
     # `load` and the loader both report. From one place, Python shows the same words only once.

@@ -1,7 +1,6 @@
 """The steps that every recipe's `load` takes from a source to examples."""
 
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
@@ -11,9 +10,9 @@ from glmjax.host.cuts import report_cuts
 from glmjax.host.examples import Examples
 from glmjax.host.files import BadRecords, Record, source_name
 from glmjax.host.ragged import Ragged, RowsType
-from glmjax.host.tokenizers import Tokenizer
+from glmjax.host.tokenizers import AnyTokenizer, Tokenizer, load_tokenizer
 
-TokenizerOrPath = Tokenizer | str | os.PathLike[str] | None
+TokenizerOrPath = AnyTokenizer | None
 """What `load_tokenizer` takes."""
 _Parsed = TypeVar("_Parsed")
 _Loaded = TypeVar("_Loaded", bound=Examples)
@@ -33,6 +32,14 @@ def parse_records(
                 yield record, parse(record)
     except WrongData as error:
         raise error.args[0] from None
+
+
+def tokenizer_for(config: BaseConfig, source: TokenizerOrPath) -> Tokenizer:
+    """Load a tokenizer, and refuse it if the config was made for another."""
+    tokenizer = load_tokenizer(source)
+    remedy = "give the config's own tokenizer, or give the preset this one as tokenizer="
+    recipe_of(config).check_vocabulary(tokenizer.vocabulary, tokenizer.name, remedy)
+    return tokenizer
 
 
 def finish(examples: _Loaded, config: BaseConfig, tokenizer: Tokenizer) -> _Loaded:

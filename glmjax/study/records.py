@@ -16,6 +16,7 @@ import numpy as np
 
 import glmjax
 from glmjax.host.atomic import replacing
+from glmjax.host.files import as_paths
 from glmjax.host.formats import FileFormat
 from glmjax.host.loader import Loader
 from glmjax.host.loader.state import changes
@@ -87,7 +88,7 @@ def record(loader: Loader, steps: range, path: str | os.PathLike, *, report: Rep
     recorded step 0
     recorded step 1
     """
-    loader, path = global_loader(loader), Path(path).expanduser()
+    loader, path = global_loader(loader), as_paths(path)[0]
     check_steps(loader, steps)
     if path.exists():
         try:
@@ -122,7 +123,7 @@ def verify(
     >>> verify(loader.replace(seed=1), "run.jsonl").step
     0
     """
-    loader, path = global_loader(loader), Path(path).expanduser()
+    loader, path = global_loader(loader), as_paths(path)[0]
     with contextlib.closing(_lines(path)) as lines:
         header = next(lines)
         recorded = header["steps"]

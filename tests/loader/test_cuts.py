@@ -3,10 +3,11 @@
 import re
 import warnings
 
+import numpy as np
 import pytest
 
 import glmjax
-from glmjax import chatglm, cloze, cpm2, study
+from glmjax import chatglm, cloze, cpm2, glm, study
 from glmjax.host.cuts import CutWarning
 from tests.tasks.helpers import write_lines
 
@@ -37,3 +38,22 @@ def test_load_counts_the_rows_that_are_flagged_and_its_remedy_works(recipe, conf
     longer = config.replace(**{name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", message)})
     with warnings.catch_warnings(action="error"):
         recipe.load(path, longer)
+
+
+def test_a_loader_reports_rows_that_no_load_has_seen_and_python_shows_it_once():
+    pairs = glmjax.Pairs.from_lists([[11] * size for size in range(1, 21)], [[21]] * 20)
+    config = chatglm.preset("v1", max_source_length=10)
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        glmjax.Loader(pairs, config, 4, pack=128).replace(seed=1)
+    assert [str(each.message) for each in caught] == [
+        "11 of 20 examples (55.0%) are cut, with 11 prompts too long; max_source_length=21 would keep them whole, "
+        "and glmjax check shows their lengths"
+    ]
+
+
+def test_130b_counts_the_pairs_that_overflow_their_slot(path):
+    config = glm.preset("130B", tokenizer=BUILTIN, seq_length=32, samples=1)
+    with pytest.warns(CutWarning) as caught:
+        examples = glm.glm130b.load_tasks(path, config)
+    batch = glmjax.collate(config, examples.take(np.arange(20)), np.zeros(2, np.uint32))
+    assert str(caught[0].message).startswith(f"{batch.has(glmjax.Status.CUT).sum()} of 20 examples")

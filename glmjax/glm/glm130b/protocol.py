@@ -4,7 +4,7 @@ import numpy as np
 
 from glmjax.core.batch import AnyBatch, Batch
 from glmjax.core.draws import Stream
-from glmjax.core.facts import ExportSettings, LoaderSettings, SpanLengths
+from glmjax.core.facts import ExportSettings, Lengths, LoaderSettings, SpanLengths
 from glmjax.core.recipe import Recipe
 from glmjax.core.rows import Rows
 from glmjax.core.vocabulary import Vocabulary
@@ -14,8 +14,9 @@ from glmjax.glm.glm130b.config import Config
 from glmjax.glm.glm130b.layout import lay_out_row
 from glmjax.glm.glm130b.presets import PRESETS, check_vocabulary, preset
 from glmjax.glm.glm130b.sampler import sample_row
-from glmjax.glm.glm130b.source import TextPieces
+from glmjax.glm.glm130b.source import GroupedPairs, TextPieces
 from glmjax.glm.glm130b.tasks import TaskRows, lay_out_tasks
+from glmjax.host.examples import Examples
 from glmjax.host.loader.documents import Documents
 from glmjax.host.loader.readers import Reader
 
@@ -38,6 +39,12 @@ class Glm130bRecipe(Recipe[Config]):
         else:
             length = text_length(row, config.text_length, "length_per_sample")
         return lay_out_row(config, row, length, sample_row(config, fork(stream, "row", row.index), length))
+
+    def lengths(self, examples: Examples) -> dict[str, Lengths]:
+        if not isinstance(examples, GroupedPairs):
+            return {}
+        pairs = examples.pairs.examples
+        return {"pairs": Lengths(pairs.prompt_lengths + pairs.answer_lengths, self.config.slot - 2)}
 
     def loader_settings(self) -> LoaderSettings:
         return LoaderSettings(split=self.config.split, task_share=self.config.multi_task_ratio)

@@ -7,19 +7,18 @@ import numpy as np
 
 from glmjax.core import checks
 from glmjax.core.pairs import Pairs
-from glmjax.core.recipe import recipe_of
 from glmjax.glm.glm130b import tasks
 from glmjax.glm.glm130b.config import Config
 from glmjax.glm.glm130b.tasks import TaskRows
 from glmjax.host.corpus import Corpus
 from glmjax.host.examples import Examples, hash_arrays
-from glmjax.host.files import Paths, ReadOptions, Record, read_records, skipping
+from glmjax.host.files import ReadOptions, Record, Source, read_records, skipping
 from glmjax.host.loader.excerpts import Excerpts
 from glmjax.host.loader.joined import JoinedRows
 from glmjax.host.loader.split import Subset
-from glmjax.host.loading import TokenizerOrPath, load_examples
+from glmjax.host.loading import TokenizerOrPath, finish, load_examples, tokenizer_for
 from glmjax.host.ragged import Ragged
-from glmjax.host.tokenizers import Tokenizer, load_tokenizer
+from glmjax.host.tokenizers import Tokenizer
 
 _COLUMNS = {"prompt": ("prompt", "text", "inputs", "content"), "answer": ("answer", "target", "targets", "summary")}
 
@@ -38,8 +37,7 @@ class TextPieces(JoinedRows):
 class GroupedPairs(Examples):
     """Pairs grouped into multi-task rows, which are the items that the loader shuffles and splits."""
 
-    def __init__(self, pairs: Ragged[Pairs], samples: int, tokenizer_digest: str | None = None) -> None:
-        self.tokenizer_digest = tokenizer_digest
+    def __init__(self, pairs: Ragged[Pairs], samples: int) -> None:
         self.pairs, self.members = pairs, tasks.in_rows(np.arange(len(pairs)), samples)
 
     @functools.cached_property
@@ -67,12 +65,12 @@ def _encode(tokenizer: Tokenizer, pairs: list[tuple[str, str]]) -> Pairs:
 
 
 def load_tasks(
-    source: Paths | Pairs, config: Config, tokenizer: TokenizerOrPath = None, **reading: Unpack[ReadOptions]
+    source: Source | Pairs, config: Config, tokenizer: TokenizerOrPath = None, **reading: Unpack[ReadOptions]
 ) -> Examples:
     """Group prompts and answers into multi-task rows, as a loader's source or its `tasks`.
 
     Args:
-        source: `Pairs` of ids, or files of text. Each row takes the next `config.samples` pairs.
+        source: `Pairs` of ids, or any source of text. Each row takes the next `config.samples` pairs.
         tokenizer: For files, the corpus's tokenizer or its path. None takes the built-in one, for trials.
         reading: The options of `read_records`. `columns` has the file's own names for "prompt" and "answer".
 
@@ -82,13 +80,9 @@ def load_tasks(
     checks.made_by("config", config, Config, "glm.preset('130B')")
     if isinstance(source, Pairs):
         return GroupedPairs(Ragged.from_rows(source, tasks.limits(config)), config.samples)
-    tokenizer = load_tokenizer(tokenizer)
-    recipe = recipe_of(config)
-    recipe.check_vocabulary(tokenizer.vocabulary, "the tokenizer", "give the preset this tokenizer as tokenizer=")
+    tokenizer = tokenizer_for(config, tokenizer)
     with skipping(reading.get("skip_bad", False)) as bad:
         reading["skip_bad"] = bad
         records, encode = read_records(source, _COLUMNS, **reading), functools.partial(_encode, tokenizer)
         pairs = load_examples(source, records, _parse, encode, bad, tasks.limits(config))
-    grouped = GroupedPairs(pairs, config.samples, tokenizer.digest)
-    grouped.made_for = recipe.made_for()
-    return grouped
+    return finish(GroupedPairs(pairs, config.samples), config, tokenizer)

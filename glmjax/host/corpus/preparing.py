@@ -25,7 +25,7 @@ from glmjax.host.corpus.text_column import ChunkInput, RunEncoder, TextRun
 from glmjax.host.corpus.writing import CorpusWriter, explaining_a_full_disk, finished, locked
 from glmjax.host.files import BadRecords, Source, is_url, local_copy, output_folder, skipping
 from glmjax.host.files.remote import as_path
-from glmjax.host.tokenizers import Tokenizer, load_tokenizer
+from glmjax.host.tokenizers import AnyTokenizer, load_tokenizer
 
 CHUNK = 2**17
 """About how many characters or ids a worker gets at a time."""
@@ -53,7 +53,7 @@ def prepare(
     files: Source,
     out: str | os.PathLike,
     *,
-    tokenizer: Tokenizer | str | os.PathLike | None = None,
+    tokenizer: AnyTokenizer | None = None,
     special_ids: Mapping[str, object] | Callable[[Vocabulary | None], Mapping[str, object]] | None = None,
     keep: Filter | None = None,
     keep_version: str | None = None,

@@ -21,7 +21,7 @@ from glmjax.host.corpus.checksums import check, checked
 from glmjax.host.corpus.manifest import APPENDED_IDS, Manifest, vocabulary_of
 from glmjax.host.corpus.prepared import PreparedFiles
 from glmjax.host.files.remote import as_path
-from glmjax.host.tokenizers import Tokenizer, load_tokenizer
+from glmjax.host.tokenizers import AnyTokenizer, Tokenizer, load_tokenizer
 
 _SAMPLED_DOCUMENTS = 64
 _HASHED_RUNS, _HASHED_TOKENS = 256, 2**14
@@ -72,7 +72,7 @@ class Corpus:
     @staticmethod
     def open(
         path: str | os.PathLike,
-        tokenizer: Tokenizer | str | os.PathLike | None = None,
+        tokenizer: AnyTokenizer | None = None,
         *,
         eod_id: int | None = None,
         dtype: DTypeLike | None = None,
@@ -83,8 +83,7 @@ class Corpus:
         A URL is downloaded once, to `glmjax/downloads` in the user's cache folder.
 
         Args:
-            tokenizer: Refused unless it matches the corpus. It gives a pair or a flat file its terminators,
-                and any corpus the named tokens that it does not record.
+            tokenizer: Refused unless it matches the corpus. It gives a pair or a flat file its terminators.
             eod_id: The id that ends each document of a flat file, or of a pair where that is not the config's own.
                 Without it, each row of a two-dimensional array is a document.
             dtype: The type of the ids in a flat file that does not state it, such as "uint16".
@@ -120,7 +119,7 @@ class Corpus:
         documents: Iterable[Ids],
         loss_masks: Iterable[Ids] | None = None,
         *,
-        tokenizer: Tokenizer | str | os.PathLike | None = None,
+        tokenizer: AnyTokenizer | None = None,
     ) -> "Corpus":
         """Hold documents in memory. Leave out ENC and eos: the loader adds them."""
         corpus = _MemoryCorpus(documents, loss_masks)
@@ -184,7 +183,7 @@ class Corpus:
     def spot_check(self) -> None:
         """Check as much as can be checked at once, before a run starts."""
 
-    def _set_tokenizer(self, source: Tokenizer | str | os.PathLike) -> None:
+    def _set_tokenizer(self, source: AnyTokenizer) -> None:
         tokenizer = load_tokenizer(source)
         self.check_tokenizer(tokenizer)
         self.vocabulary, self.tokenizer_digest = Vocabulary.of(self, tokenizer), tokenizer.digest

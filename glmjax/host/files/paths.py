@@ -41,7 +41,7 @@ def as_paths(paths: Paths) -> list[Path]:
     listed = []
     for each in [paths] if isinstance(paths, str | os.PathLike) else paths:
         if isinstance(path := as_path(each), RemotePath):
-            raise ValueError(f"{path} is read in place, so it must be on a local disk; copy it there first")
+            raise ValueError(f"{path} is used in place, so it must be on a local disk; give a local path")
         listed.append(path)
     if not listed:
         raise ValueError("the list of files is empty")

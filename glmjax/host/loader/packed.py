@@ -41,7 +41,7 @@ class PackedRows:
         if not isinstance(examples, Ragged):
             raise ValueError(f"pack={length} does not apply to these examples, which take a row each; omit it")
         self.examples, self.part, self.stream = examples, part, stream
-        chosen = examples if len(part) == len(examples) else examples.take(part[np.arange(len(part))])
+        chosen = examples if len(part) == len(examples) else examples.subset(part[np.arange(len(part))])
         self.packed = PackedExamples(config, chosen, length)
         self.size = len(self.packed)
 

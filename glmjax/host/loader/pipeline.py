@@ -11,6 +11,7 @@ from glmjax.core.facts import LoaderSettings
 from glmjax.core.recipe import Recipe
 from glmjax.core.vocabulary import LINE_BREAK
 from glmjax.host.corpus import Corpus
+from glmjax.host.cuts import report_cuts
 from glmjax.host.examples import Examples
 from glmjax.host.loader import ids, split
 from glmjax.host.loader.batches import BatchReader, OpenSource
@@ -125,6 +126,7 @@ class Pipeline:
             raise ValueError(f"{called} is empty")
         if isinstance(source, Examples):
             ids.check_made_for(self.recipe, source, called)
+            report_cuts(source, self.recipe.config)
         part = self._part(source, called)
         if isinstance(source, Corpus):
             rows = self._corpus_reader(Documents(source, part, stream, self.shards))
