@@ -43,7 +43,7 @@ def _describe_cuts(examples: Examples, config: BaseConfig) -> str:
     settings = " and ".join(f"{parts[name].option}={parts[name].suggest(100)}" for name in cut if parts[name].option)
     return (
         f"{either.sum():,} of {len(either):,} examples ({either.mean():.1%}) are cut, with {counts} too long; "
-        + f"{settings} would keep them whole, and " * bool(settings)
+        + f"{settings or 'longer rows'} would keep them whole, and "
         + "glmjax check shows their lengths"
     )
 
