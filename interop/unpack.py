@@ -2,14 +2,14 @@
 
 import dataclasses
 
-from glmjax.core.batch import AnyBatch, BatchType, Seq2SeqBatch
+from glmjax.core.batch import AnyBatch, BaseBatch, BatchType, Seq2SeqBatch
 from glmjax.core.draws import AnyArray
 from glmjax.core.mask import Mask
 from glmjax.interop.arrays import arange, array_module, fill_outside, last_of, take_windows
 from glmjax.interop.convention import Trainer, settings_of
 
 
-def has_segments(batch: AnyBatch) -> bool:
+def has_segments(batch: BaseBatch) -> bool:
     """Say whether any row's last token is cut off from its first."""
     return bool(array_module(batch.lengths).count_nonzero(last_of(batch.mask.start, batch.lengths)))
 
