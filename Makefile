@@ -12,7 +12,8 @@ test: .venv/dev.done
 
 # Notebooks, downloads, several ranks and long compiles; also the pinned batches under every optimization of XLA's.
 test-slow: .venv/dev.done
-	JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(BIN)/python -m pytest --quiet --numprocesses=2 -m 'slow or pinned'
+	$(BIN)/python -m pytest --quiet --numprocesses=2 -m 'slow and not pinned'
+	JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(BIN)/python -m pytest --quiet --numprocesses=2 -m pinned
 
 lint: .venv/dev.done
 	$(BIN)/ruff check .
@@ -34,5 +35,5 @@ gpu:
 
 .venv/dev.done: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]' torch==2.13.0
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]' torch==2.13.0
 	touch $@
