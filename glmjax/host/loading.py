@@ -9,6 +9,7 @@ from glmjax.core.recipe import recipe_of
 from glmjax.host.cuts import report_cuts
 from glmjax.host.examples import Examples
 from glmjax.host.files import BadRecords, Record, source_name
+from glmjax.host.origins import RecordOrigins, place_of
 from glmjax.host.ragged import Ragged, RowsType
 from glmjax.host.tokenizers import AnyTokenizer, Tokenizer, load_tokenizer
 
@@ -72,10 +73,13 @@ def load_examples(
         encode: Turns a chunk of those into rows whose tokens are flat, as `Pairs.joined` does.
         limits: As for `Ragged`.
     """
-    good, parts, origins = parse_records(records, parse, bad), [], []
-    while chunk := [(record.origin, parsed) for record, parsed in itertools.islice(good, chunk_size)]:
-        parts.append(encode([parsed for _, parsed in chunk]))
-        origins += [origin for origin, _ in chunk]
-    if not parts:
-        raise no_example(path, bad)
-    return Ragged.join(parts, limits, origins)
+    good, origins = parse_records(records, parse, bad), RecordOrigins()
+
+    def parts() -> Iterator[RowsType]:
+        while chunk := [(place_of(record), parsed) for record, parsed in itertools.islice(good, chunk_size)]:
+            origins.extend(place for place, _ in chunk)
+            yield encode([parsed for _, parsed in chunk])
+        if not origins:
+            raise no_example(path, bad)
+
+    return Ragged.join(parts(), limits, origins)

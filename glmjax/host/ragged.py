@@ -1,7 +1,7 @@
 """Tokenized examples in memory, without padding: the `Examples` that every fine-tuning recipe loads."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Generic, TypeVar
 
 import jax
@@ -13,6 +13,12 @@ from glmjax.core.rows import BaseRows, row_index
 from glmjax.host.examples import Examples, hash_arrays, run_starts
 
 RowsType = TypeVar("RowsType", bound=BaseRows)
+
+
+def _append(values: np.ndarray, more: np.ndarray) -> None:
+    """Lengthen an array that has no views. The allocator moves a large one's pages, and makes no copy."""
+    values.resize(len(values) + len(more), refcheck=False)
+    values[len(values) - len(more) :] = more
 
 
 class Ragged(Examples, Generic[RowsType]):
@@ -48,15 +54,19 @@ class Ragged(Examples, Generic[RowsType]):
         starts: Mapping[str, np.ndarray] | None = None,
         copy: bool = True,
     ) -> None:
-        self._fields, self._origins = flat.ragged_fields(), origins
-        whole = {name: getattr(flat, name) for name in self._fields.values()}
-        self.stored = {name: lengths.clip(0, (limits or {}).get(name)) for name, lengths in whole.items()}
-        self.widths = {name: int(stored.max(initial=1)) for name, stored in self.stored.items()}
-        self.starts = dict(starts or {name: exclusive_sum(lengths) for name, lengths in whole.items()})
-        self.examples = flat
+        self._measure(flat, limits, origins)
+        after_cuts = self.starts
+        self.starts = dict(starts or {name: exclusive_sum(getattr(flat, name)) for name in self.stored})
         if copy or any(getattr(flat, tails) is not None for tails in flat.TAILS.values()):
             self.examples = flat.replace(**{name: self._cut(flat, name) for name in self._fields})
-            self.starts = {name: exclusive_sum(stored) for name, stored in self.stored.items()}
+            self.starts = after_cuts
+
+    def _measure(self, flat: RowsType, limits: Mapping[str, int] | None, origins: Sequence[str] | None) -> None:
+        """Set the attributes as they are once the tokens are cut and lie end to end."""
+        self.examples, self._fields, self._origins = flat, flat.ragged_fields(), origins
+        self.stored = {name: getattr(flat, name).clip(0, (limits or {}).get(name)) for name in self._fields.values()}
+        self.widths = {name: int(stored.max(initial=1)) for name, stored in self.stored.items()}
+        self.starts = {name: exclusive_sum(stored) for name, stored in self.stored.items()}
 
     def _cut(self, flat: RowsType, name: str) -> np.ndarray:
         """Return a field's kept tokens end to end, and then enough zeros to give the last example a full window."""
@@ -70,11 +80,27 @@ class Ragged(Examples, Generic[RowsType]):
 
     @classmethod
     def join(
-        cls, parts: Sequence[RowsType], limits: Mapping[str, int] | None, origins: Sequence[str] | None
+        cls, parts: Iterable[RowsType], limits: Mapping[str, int] | None, origins: Sequence[str] | None
     ) -> "Ragged[RowsType]":
-        """Hold several flat `parts` as one set of examples, numbered from 0."""
-        flat = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
-        return cls(flat.replace(index=row_index(len(flat.index))), limits, origins)
+        """Hold one or more flat `parts` as one set of examples, numbered from 0.
+
+        Each part is cut and appended in turn, so the parts of an iterator never lie in memory together. It may
+        add to `origins` as it goes.
+        """
+        tokens: dict[str, np.ndarray] = {}
+        others = []
+        for part in parts:
+            cut = Ragged(part, limits)
+            for name, field in cut._fields.items():
+                kept = getattr(cut.examples, name)[: -cut.widths[field]]
+                _append(tokens.setdefault(name, np.empty(0, kept.dtype)), kept)
+            others.append(part.replace(**dict.fromkeys(cut._fields)))
+        flat = jax.tree.map(lambda *leaves: np.concatenate(leaves), *others)
+        joined = cls.__new__(cls)
+        joined._measure(flat.replace(**tokens, index=row_index(len(flat.index))), limits, origins)
+        for name, field in joined._fields.items():
+            _append(tokens[name], np.zeros(joined.widths[field], tokens[name].dtype))
+        return joined
 
     @classmethod
     def from_rows(
