@@ -45,6 +45,10 @@ class Ragged(Examples, Generic[RowsType]):
     ([[11, 12]], 'a.txt, line 2')
     """
 
+    stored: dict[str, np.ndarray]
+    starts: dict[str, np.ndarray]
+    _fields: dict[str, str]
+
     def __init__(
         self,
         flat: RowsType,

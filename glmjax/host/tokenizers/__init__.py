@@ -1,4 +1,4 @@
-"""Tokenizers behind one interface: SentencePiece, `tokenizer.json`, WordPiece, CPM-2's and a built-in one."""
+"""Tokenizers behind one interface: SentencePiece, `tokenizer.json`, WordPiece, GLM-4's, CPM-2's and a built-in one."""
 
 from glmjax.host.tokenizers.base import Tokenizer
 from glmjax.host.tokenizers.loading import AnyTokenizer, load_tokenizer, vocabulary_of

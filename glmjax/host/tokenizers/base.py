@@ -6,6 +6,8 @@ import functools
 import hashlib
 import itertools
 import json
+import re
+import secrets
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -14,6 +16,8 @@ from glmjax.core.flat import boundaries
 from glmjax.core.vocabulary import Vocabulary
 
 _ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
+MARK = f"<{secrets.randbits(64):020}"
+"""Stands before each special token that `encode_marked` is to find. No data can know it, and no id depends on it."""
 
 
 class Tokenizer(abc.ABC):
@@ -26,7 +30,7 @@ class Tokenizer(abc.ABC):
         name: The file's path, for messages.
         digest: A hash that names the tokenizer: for a file, its SHA-256.
         rules: What is done to text before the file's own model reads it, or "". With `digest` it decides the ids.
-        settings: The content of the model's `tokenizer_config.json`, if it has one.
+        settings: The content of the model's `tokenizer_config.json`, if it has one, and its chat templates.
     """
 
     name: str
@@ -72,9 +76,36 @@ class Tokenizer(abc.ABC):
 
     def _roles(self) -> dict[str, int]:
         """Return the ids of the tokens to which `settings` gives a role, such as "eos_token"."""
-        tokens = {role: self.settings.get(role) for role in _ROLES}
-        spelled = {role: token.get("content") if isinstance(token, dict) else token for role, token in tokens.items()}
+        spelled = {role: self.token_variables.get(role) for role in _ROLES}
         return {role: self.spellings.index(text) for role, text in spelled.items() if text and text in self.spellings}
+
+    @property
+    def token_variables(self) -> dict[str, str]:
+        """The tokens that `settings` names, such as "eos_token", as a chat template gets them."""
+        extra = self.settings.get("extra_special_tokens")
+        named = {name: token for name, token in self.settings.items() if name.endswith("_token")}
+        named |= extra if isinstance(extra, dict) else {}
+        spelled = {name: token.get("content") if isinstance(token, dict) else token for name, token in named.items()}
+        return {name: text for name, text in spelled.items() if isinstance(text, str)}
+
+    @property
+    def specials(self) -> Mapping[str, int]:
+        """The ids of the tokens that only a chat template can write, by their spelling."""
+        return self._special_tokens()
+
+    @property
+    def chat_templates(self) -> dict[str, str]:
+        """The model's Jinja templates by name. A single one is "default"."""
+        match self.settings.get("chat_template") or {}:
+            case str(source):
+                return {"default": source}
+            case dict(named) if all(isinstance(each, str) for each in named.values()):
+                return named
+            case list(listed) if all(
+                isinstance(each, dict) and isinstance(each.get("template"), str) for each in listed
+            ):
+                return {str(each.get("name")): each["template"] for each in listed}
+        raise ValueError(f"the chat_template of {self.name} must be text, or a list of names and templates")
 
     def encode(self, texts: Iterable[str]) -> list[list[int]]:
         """Return the ids of each text."""
@@ -91,6 +122,15 @@ class Tokenizer(abc.ABC):
         encoded = self.encode(texts)
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
         return np.fromiter(itertools.chain.from_iterable(encoded), np.int32, lengths.sum()), lengths
+
+    def encode_marked(self, texts: list[str]) -> list[np.ndarray]:
+        """Return the int32 ids of each text, in which one of `specials` after `MARK` is that token."""
+        specials = self.specials
+        marked = re.compile(f"{MARK}({any_of(specials).pattern})")
+        split = [marked.split(text) for text in texts]
+        between = iter(self.encode([part for parts in split for part in parts[::2]]))
+        pieces = ([[specials[part]] if at % 2 else next(between) for at, part in enumerate(parts)] for parts in split)
+        return [np.fromiter(itertools.chain.from_iterable(each), np.int32) for each in pieces]
 
     def decode(self, ids: Iterable[int]) -> str:
         """Return the text. An id outside the vocabulary, such as one that GLM appends, reads `<50003>`."""
@@ -114,6 +154,11 @@ class ArrayTokenizer(Tokenizer):
     def _encode(self, texts: list[str]) -> list[list[int]]:
         ids, lengths = self.encode_joined(texts)
         return [ids[start:stop].tolist() for start, stop in itertools.pairwise(boundaries(lengths).tolist())]
+
+
+def any_of(tokens: Iterable[str]) -> re.Pattern[str]:
+    """Return a pattern that finds these tokens, and the longest where several start together."""
+    return re.compile("|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)")
 
 
 def byte_piece(byte: int) -> str:

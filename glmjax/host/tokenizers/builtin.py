@@ -2,12 +2,26 @@
 
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from glmjax.core.flat import boundaries
+from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.tokenizers.base import ArrayTokenizer, byte_piece
+
+# No UTF-8 holds these bytes, so their ids are free.
+_TURN_TOKENS = {"<|endoftext|>": 251, "<|system|>": 252, "<|user|>": 253, "<|assistant|>": 254, "<|observation|>": 255}
+_TRIAL_TEMPLATE = """\
+{% if tools %}{{ "<|system|>\\n" + tools | tojson }}{% endif %}
+{% for message in messages %}
+    {{- "<|" + message.role | replace("tool", "observation") + "|>\\n" -}}
+    {% if message.name and message.role != "tool" %}{{ message.name + ": " }}{% endif %}
+    {% if message.reasoning_content %}<think>{{ message.reasoning_content }}</think>{% endif %}
+    {{- message.content -}}
+    {% for call in message.tool_calls %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}
+{% endfor %}
+{% if add_generation_prompt %}{{ "<|assistant|>\\n" }}{% endif %}"""
 
 
 def _characters() -> str:
@@ -21,6 +35,7 @@ class Builtin(ArrayTokenizer):
     """Lossless for any text. Meant for trials and tests: English takes one id a letter."""
 
     name = "built-in"
+    settings: Mapping[str, object] = {"chat_template": _TRIAL_TEMPLATE}
 
     def __init__(self) -> None:
         self._characters = _characters()
@@ -32,8 +47,19 @@ class Builtin(ArrayTokenizer):
         return Builtin, ()
 
     @functools.cached_property
-    def pieces(self) -> Sequence[str]:
+    def spellings(self) -> Sequence[str]:
         return [*map(byte_piece, range(256)), *self._characters]
+
+    @functools.cached_property
+    def pieces(self) -> Sequence[str]:
+        return [*self.spellings[: 256 - len(_TURN_TOKENS)], *_TURN_TOKENS, *self._characters]
+
+    @property
+    def specials(self) -> Mapping[str, int]:
+        return _TURN_TOKENS
+
+    def _plain_vocabulary(self) -> Vocabulary:
+        return Vocabulary.from_pieces(self.spellings)
 
     def encode_joined(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
         text = "".join(texts)
@@ -49,5 +75,5 @@ class Builtin(ArrayTokenizer):
         return ids, np.diff(ends)
 
     def _decode(self, ids: list[int]) -> str:
-        parts = (bytes([id_]) if id_ < 256 else self.pieces[id_].encode() for id_ in ids)
+        parts = (bytes([id_]) if id_ < 256 - len(_TURN_TOKENS) else self.pieces[id_].encode() for id_ in ids)
         return b"".join(parts).decode(errors="replace")

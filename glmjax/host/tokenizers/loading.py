@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from glmjax.core.vocabulary import HasVocabulary, Vocabulary
-from glmjax.host.tokenizers import cpm2, word_piece
+from glmjax.host.tokenizers import cpm2, tiktoken_model, word_piece
 from glmjax.host.tokenizers.base import Tokenizer
 from glmjax.host.tokenizers.builtin import Builtin
 from glmjax.host.tokenizers.pretrained import PretrainedTokenizer, from_transformers
@@ -14,7 +14,7 @@ from glmjax.host.tokenizers.tokenizer_json import TokenizerJson
 
 MAX_BYTES = 2**28
 """The largest tokenizer file. Published ones stay under 40 MB."""
-_SETTINGS = ("special_tokens_map.json", "tokenizer_config.json")
+_SETTINGS = ("chat_template.json", "special_tokens_map.json", "tokenizer_config.json")
 
 AnyTokenizer = str | os.PathLike | Tokenizer | PretrainedTokenizer
 """All that `load_tokenizer` takes, and so every `tokenizer=`."""
@@ -44,14 +44,24 @@ def _settings(folder: Path) -> dict[str, object]:
             settings |= {name: value for name, value in json.loads(data).items() if value is not None}
         except (ValueError, AttributeError, RecursionError) as error:
             raise ValueError(f"{file} is no JSON object ({error}); restore it, since it names tokens") from None
-    return settings
+    files = {file.stem: file for file in sorted(folder.glob("additional_chat_templates/*.jinja"))}
+    if (default := folder / "chat_template.jinja").exists():
+        files["default"] = default
+    return settings | ({"chat_template": {name: _template(file) for name, file in files.items()}} if files else {})
+
+
+def _template(file: Path) -> str:
+    try:
+        return _read(file).decode()
+    except UnicodeDecodeError:
+        raise ValueError(f"{file} is not UTF-8; restore it, since it is the model's chat template") from None
 
 
 def load_tokenizer(path: AnyTokenizer | None = None) -> Tokenizer:
-    """Load a SentencePiece model, a `tokenizer.json`, WordPiece's or CPM-2's `vocab.txt`, or a model's folder.
+    """Load a `tokenizer.json`, a SentencePiece or GLM-4 `.model` file, a `vocab.txt`, or a model's folder.
 
-    It also takes a tokenizer of the transformers library. With no path, return the built-in tokenizer. One of
-    glmjax's own is returned as it is.
+    It also takes a tokenizer of the transformers library. The model's chat templates come with it. With no path,
+    return the built-in tokenizer. One of glmjax's own is returned as it is.
 
     >>> tokenizer = load_tokenizer()
     >>> tokenizer.encode(["Hi.", "!"])
@@ -74,6 +84,8 @@ def load_tokenizer(path: AnyTokenizer | None = None) -> Tokenizer:
         file = _file_in(file)
     data, settings = _read(file), _settings(file.parent)
     tokenizer: Tokenizer
+    if tiktoken_model.is_rank_file(data):
+        return tiktoken_model.TiktokenModel(data, str(file), settings)
     if cpm2.is_vocabulary(data):
         return cpm2.Cpm2(data, str(file))
     if file.suffix.lower() == ".json" or data.startswith(b"{"):

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import sentencepiece
@@ -64,6 +64,10 @@ class SentencePiece(Tokenizer):
         roles = {"bos_token": model.bos_id(), "eos_token": model.eos_id(), "pad_token": model.pad_id()}
         named |= {role: id_ for role, id_ in roles.items() if id_ >= 0} | {"unk_token": model.unk_id()}
         return named | ({LINE_BREAK: model.piece_to_id(LINE_BREAK)} if self._breaks else {})
+
+    @property
+    def specials(self) -> Mapping[str, int]:
+        return {}  # the spaces that SentencePiece adds around them depend on each model's own Python code
 
     def _plain_vocabulary(self) -> Vocabulary:
         plain = super()._plain_vocabulary()

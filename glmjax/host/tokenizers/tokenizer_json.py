@@ -3,21 +3,27 @@
 import functools
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from glmjax.core import checks
 from glmjax.core.vocabulary import Vocabulary
-from glmjax.host.tokenizers.base import Tokenizer, byte_piece
+from glmjax.host.tokenizers.base import MARK, Tokenizer, byte_piece
+from glmjax.host.tokenizers.byte_pairs import BytePairs
+
+WORTH_TIKTOKEN = 10
+"""How many characters `encode_marked` must have seen, for each id of the vocabulary, before it prepares tiktoken."""
 
 
-def _hide_specials(spec: dict[str, Any], mark: str) -> None:
-    """Rename the special tokens, keeping their ids, so that no text spells them.
+def _hide_specials(spec: dict[str, Any], rename: Callable[[str, int], str]) -> dict[str, Any]:
+    """Rename the special tokens, keeping their ids, so that no text spells them. Drop what adds or cuts ids.
 
     The library's `encode_special_tokens` is not enough: T5's model, for one, finds `</s>` in its own vocabulary.
     """
     added = [token for token in spec.get("added_tokens") or [] if token["special"]]
-    hidden = {token["content"]: f"{mark}{token['id']}x" for token in added}
+    hidden = {token["content"]: rename(token["content"], token["id"]) for token in added}
     for token in added:
         token["content"] = hidden[token["content"]]
     model = spec["model"]
@@ -31,6 +37,7 @@ def _hide_specials(spec: dict[str, Any], mark: str) -> None:
         pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
         model["merges"] = [(a, b) for a, b in pairs if not (a in hidden or b in hidden or a + b in hidden)]
         model["dropout"] = None
+    return spec | {"truncation": None, "padding": None, "post_processor": None}
 
 
 class TokenizerJson(Tokenizer):
@@ -47,12 +54,12 @@ class TokenizerJson(Tokenizer):
             self._named = {
                 token["content"]: token["id"] for token in spec.get("added_tokens") or [] if token["special"]
             }
-            _hide_specials(spec, self.digest[:24])
-            plain = spec | {"truncation": None, "padding": None, "post_processor": None}
+            plain = _hide_specials(spec, lambda _, id_: f"{self.digest[:24]}{id_}x")
             self._model = library.Tokenizer.from_str(json.dumps(plain))
         except Exception as error:  # the library raises a bare Exception
             raise ValueError(f"{name} is not a whole tokenizer.json file: {error}") from error
         self._model.encode_special_tokens = True
+        self._marked_characters = 0
 
     def __reduce__(self) -> tuple:
         return TokenizerJson, (self._data, self.name), {"settings": self.settings}
@@ -82,6 +89,26 @@ class TokenizerJson(Tokenizer):
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
         return [encoding.ids for encoding in self._model.encode_batch_fast(texts, add_special_tokens=False)]
+
+    def _marked_spec(self) -> dict[str, Any]:
+        return _hide_specials(json.loads(self._data), lambda token, _: MARK + token)
+
+    @functools.cached_property
+    def _marked_model(self) -> Any:
+        """A copy that finds marked tokens. Encoding the text between them instead would change the spaces there."""
+        return checks.extra("tokenizers").Tokenizer.from_str(json.dumps(self._marked_spec()))
+
+    @functools.cached_property
+    def _byte_pairs(self) -> BytePairs | None:
+        return BytePairs.like(self._marked_spec(), self._marked_model)
+
+    def encode_marked(self, texts: list[str]) -> list[np.ndarray]:
+        self._marked_characters += sum(map(len, texts))
+        fast = self._byte_pairs if self._marked_characters >= WORTH_TIKTOKEN * len(self.spellings) else None
+        found = [fast.encode(text) if fast else None for text in texts]
+        others = [text for text, ids in zip(texts, found, strict=True) if ids is None]
+        encoded = iter(self._marked_model.encode_batch_fast(others, add_special_tokens=False))
+        return [np.array(next(encoded).ids, np.int32) if ids is None else ids for ids in found]
 
     def _decode(self, ids: list[int]) -> str:
         text = self._model.decode(ids, skip_special_tokens=False)
