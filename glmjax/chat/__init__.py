@@ -5,5 +5,6 @@ from glmjax.chat.config import Config
 from glmjax.chat.presets import PRESETS, preset
 from glmjax.chat.rows import Chats
 from glmjax.chat.scores import group_sums, log_probs
+from glmjax.chat.source import load
 
-__all__ = ["PRESETS", "Chats", "Config", "group_sums", "log_probs", "preset"]
+__all__ = ["PRESETS", "Chats", "Config", "group_sums", "load", "log_probs", "preset"]

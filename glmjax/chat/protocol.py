@@ -1,12 +1,11 @@
 """What the chat recipe gives the loader, the commands and the exports."""
 
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from typing import ClassVar, Unpack
 
 import numpy as np
 
-from glmjax.chat import builder
+from glmjax.chat import builder, source
 from glmjax.chat.config import Config
 from glmjax.chat.presets import ON_THE_COMMAND_LINE, PRESETS, preset
 from glmjax.chat.rows import Chats
@@ -37,7 +36,7 @@ class ChatRecipe(Recipe[Config]):
         return builder.build(self.config, row)
 
     def load(self, path: Paths, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
-        return import_module("glmjax.chat.source").load(path, self.config, tokenizer, **reading)
+        return source.load(path, self.config, tokenizer, **reading)
 
     def lengths(self, examples: Examples) -> dict[str, Lengths]:
         assert isinstance(examples, Ragged)
