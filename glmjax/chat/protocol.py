@@ -16,7 +16,7 @@ from glmjax.core.packed import Packed
 from glmjax.core.recipe import Recipe
 from glmjax.core.rows import BaseRows
 from glmjax.host.examples import Examples
-from glmjax.host.files import Paths, ReadOptions
+from glmjax.host.files import ReadOptions, Source
 from glmjax.host.ragged import Ragged
 from glmjax.host.tokenizers import Tokenizer
 
@@ -35,7 +35,7 @@ class ChatRecipe(Recipe[Config]):
     def build(self, row: Chats | Packed[Chats], stream: Stream) -> Batch:
         return builder.build(self.config, row)
 
-    def load(self, path: Paths, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
+    def load(self, path: Source, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
         return source.load(path, self.config, tokenizer, **reading)
 
     def lengths(self, examples: Examples) -> dict[str, Lengths]:

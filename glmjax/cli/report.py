@@ -10,7 +10,7 @@ from glmjax.core.facts import Lengths
 from glmjax.core.status import Status
 from glmjax.core.text import printable
 from glmjax.host.corpus import Corpus
-from glmjax.host.cuts import describe_left_out
+from glmjax.host.cuts import TOO_LONG, describe_left_out
 from glmjax.host.examples import Examples
 from glmjax.host.loader import Loader
 from glmjax.study import Survey
@@ -64,6 +64,8 @@ def source(path: str, data: Corpus | Examples, parts: Mapping[str, Lengths], cle
         yield from _histogram(name, each)
     if adjustable := [each for each in parts.values() if each.option]:
         yield from ("", "Suggested lengths, each of which keeps that share whole")
+        if isinstance(data, Examples) and (data.left_out or {}).get(TOO_LONG):
+            yield "  (examples that were left out as too long are not counted, and need more)"
         for share in _SUGGESTED:
             settings = " ".join(f"--set {each.option}={each.suggest(share)}" for each in adjustable)
             yield f"  {share:>3}%: {settings}"
