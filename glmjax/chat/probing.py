@@ -153,6 +153,14 @@ class ProbedTemplates:
             )
         if not tokenizer.specials:
             raise ValueError(f"{tokenizer.name} has no special token for a template; give the model's tokenizer.json")
+        listed = tokenizer.settings.get("added_tokens_decoder")
+        for token in listed.values() if isinstance(listed, dict) else ():
+            text = str(token.get("content", "")) if isinstance(token, dict) else ""
+            if text and text in tokenizer.chat_templates[name] and text not in tokenizer.spellings:
+                raise ValueError(
+                    f"the chat template uses {text!r}, which tokenizer_config.json adds but {tokenizer.name} lacks; "
+                    "give transformers' tokenizer instead, or a folder to which that was saved"
+                )
         template = ChatTemplate(tokenizer, name, datetime.date.fromisoformat(self._config.date))
         _check_read(template, variables, "the config")
         return template.given(variables)

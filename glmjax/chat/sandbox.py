@@ -9,7 +9,7 @@ import functools
 import json
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any, NoReturn
 
 import jinja2
@@ -59,8 +59,10 @@ class _Metering(NodeTransformer):
                 node.iter = self._through("each item", node.iter)
             case nodes.Concat():
                 return self._through("joined text", nodes.List(node.nodes, lineno=node.lineno))
-            case nodes.List() | nodes.Dict() | nodes.Tuple(ctx="load") | nodes.Getitem(arg=nodes.Slice()):
+            case nodes.List() | nodes.Dict() | nodes.Tuple(ctx="load"):
                 return self._through("built value", node)
+            case nodes.Getitem(arg=nodes.Slice()):
+                return self._through("sliced value", node)
         return node
 
     def _through(self, name: str, node: nodes.Node) -> nodes.Filter:
@@ -124,6 +126,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
             name: self._metered(name, each) for name, each in given.items() if name not in _WITHHELD_FILTERS
         }
         self.filters |= {"each item": self._each, "joined text": self._join, "built value": self._built}
+        self.filters["sliced value"] = self._sliced
         del self.globals["lipsum"]
         self.globals |= {
             "dict": _new_dict,
@@ -170,6 +173,10 @@ class Sandbox(ImmutableSandboxedEnvironment):
             self._spend(8 * len(value))
             for item in (*value, *value.values()) if isinstance(value, dict) else value:
                 self._built(item)
+        return value
+
+    def _sliced(self, value: Sized) -> Sized:
+        self._spend(len(value) * (1 if isinstance(value, str) else 8))
         return value
 
     def _each(self, items: Iterable[object]) -> Iterator[object]:

@@ -78,7 +78,7 @@ class ReplyScanner:
                     "it asks for a reply in one way and writes it in another, as one does that strips reasoning"
                 )
         self._closings, stops = self._stops()
-        part_of_request = "".join(f"(?:{re.escape(token)}" for token in request) + ")?" * len(request)
+        part_of_request = "|".join(map(re.escape, self._beginnings(request)))
         stops = re.escape(stops)
         self._reply = re.compile(
             f"{re.escape(header)}(?:{whole_request}|{part_of_request})([^{stops}{re.escape(header[0])}]*+)(?=[{stops}])"
@@ -101,6 +101,12 @@ class ReplyScanner:
                 return request[:length], request[length:]
         raise ValueError("it opens a reply with no special token of its own, so replies cannot be told from other text")
 
+    def _beginnings(self, request: str) -> list[str]:
+        """Return the beginnings of a request that end inside no tag, from the whole of it down to nothing."""
+        beginnings = [request[:length] for length in range(len(request), -1, -1)]
+        decode = self.template.tokenizer.decode
+        return [each for each in beginnings if each == request or not re.search(r"<[^>]*\Z", decode(map(ord, each)))]
+
     def _try(self, messages: list[Message]) -> str:
         try:
             return self._ids(self._text(messages))
@@ -109,12 +115,13 @@ class ReplyScanner:
 
     def _stops(self) -> tuple[dict[bool, str], str]:
         """Return what to add to a last reply, by whether it calls a tool, and all the tokens that end a reply."""
+        after_reply = self._next_token(REPLY, [ASK_AGAIN])
         if ending := self._ending([ASK, REPLY]):
             stops = ending[0]
             if (of_call := self._ending([ASK, CALL])) and stops not in of_call:
                 stops += of_call[-1]
-            return {False: "", True: ""}, stops
-        after_reply, after_call = self._next_token(REPLY, [ASK_AGAIN]), self._next_token(CALL, [RESULT])
+            return {False: "", True: ""}, stops + after_reply
+        after_call = self._next_token(CALL, [RESULT])
         if not after_reply:
             raise ValueError("it ends a reply with no special token")
         closings = {False: MARK + self._specials[after_reply], True: MARK + self._specials[after_call or after_reply]}

@@ -90,7 +90,7 @@ def _merged_alike(model: Mapping[str, Any], added: set[str]) -> dict[bytes, int]
     vocabulary, merges, whole_words = model["vocab"], model["merges"], model.get("ignore_merges")
     if (np.diff([vocabulary[left + right] for left, right in merges]) < 0).any():
         return None
-    merging = checks.extra("tokenizers").models.BPE(vocabulary, merges)
+    merging = checks.extra("tokenizers").models.BPE(vocabulary, [*map(tuple, merges)])
     ranks = {}
     for piece, id_ in vocabulary.items():
         text = piece.translate(_UNSPELLING)
