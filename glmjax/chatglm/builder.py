@@ -7,7 +7,8 @@
 Padding holds `pad_id`, and positions run on through it as the original's do. The `extras` are:
 
     context_lengths     [B]     unpacked pairs: the tokens before the answer, gMASK and sop included
-    references          [B, T]  evaluation: the answer with gMASK and sop, padded on the right
+    references          [B, T]  evaluation: the answer with gMASK and sop, padded on the right. Loaded examples
+                                make it as wide as their longest answer needs
     reference_lengths   [B]     evaluation
     examples            [B, K]  packed rows: each example's number, or -1
 """
@@ -53,6 +54,10 @@ def _take(text: Array, index: Array) -> Array:
     return take(text, index) if len(text) else jnp.zeros_like(index)
 
 
+def _lost_turns(examples: Pairs | Conversations) -> Array | bool:
+    return False if examples.removed is None else jnp.asarray(examples.removed) > 0
+
+
 def _pairs(config: Config, packed: Packed) -> Batch:
     pairs, (width,) = packed.examples, packed.widths
     prompts, answers = packed.stored["prompt_lengths"], packed.stored["answer_lengths"]
@@ -86,7 +91,10 @@ def _pairs(config: Config, packed: Packed) -> Batch:
     extras = {"context_lengths": jnp.where(present, kept.prompt + MARKERS, 0)[0]}
     answer = pairs.answer_lengths.clip(0, config.limits["answer_lengths"])
     if config.phase == "eval":
-        extras |= _reference(config, pairs.answers, jnp.minimum(answer, answers)[0], present[0])
+        room = config.max_target_length
+        if pairs.whole_answers:
+            answer, room = pairs.answer_lengths.clip(0), max(room, len(pairs.answers) + MARKERS)
+        extras |= _reference(config, pairs.answers, jnp.minimum(answer, answers)[0], present[0], room)
     negative = (pairs.prompt_lengths < 0) | (pairs.answer_lengths < 0)
     return Batch(
         tokens=tokens,
@@ -97,7 +105,7 @@ def _pairs(config: Config, packed: Packed) -> Batch:
         lengths=layout.length,
         status=layout.status(  # never NO_LOSS: the limits always leave an answer token or the end token
             present,
-            cut=(kept.prompt < pairs.prompt_lengths) | (answer < pairs.answer_lengths),
+            cut=(kept.prompt < pairs.prompt_lengths) | (answer < pairs.answer_lengths) | _lost_turns(pairs),
             bad=negative | (wanted.prompt > prompts) | (answer > answers),
         ),
         objective=jnp.int32(0),
@@ -108,9 +116,9 @@ def _pairs(config: Config, packed: Packed) -> Batch:
     )
 
 
-def _reference(config: Config, answer: Array, length: Array, present: Array) -> dict[str, Array]:
+def _reference(config: Config, answer: Array, length: Array, present: Array, width: int) -> dict[str, Array]:
     """Wrap an answer as a prompt is wrapped, for scoring what the model generates."""
-    index, stop = iota(config.max_target_length), jnp.where(present, length + MARKERS, 0)
+    index, stop = iota(width), jnp.where(present, length + MARKERS, 0)
     lead, gmask = (0, length) if config.version == 1 else (MARKERS, 0)
     return {
         "references": _marked(config, window(answer, -lead, len(index)), index, gmask, stop),
@@ -145,7 +153,9 @@ def _conversations(config: Config, packed: Packed) -> Batch:
         positions=index,
         mask=Mask.of_row(width, layout.length, layout.start),
         lengths=layout.length,
-        status=layout.status(talks.is_example(), cut=lengths < whole, bad=bad, no_loss=~scored.any()),
+        status=layout.status(
+            talks.is_example(), cut=(lengths < whole) | _lost_turns(talks), bad=bad, no_loss=~scored.any()
+        ),
         objective=jnp.int32(0),
         config=config,
     )

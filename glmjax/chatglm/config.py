@@ -37,7 +37,8 @@ class Config(SizedConfig):
         role_ids: The ids of `ROLES`, in versions 3 and 4.
         id_offset: Added to the ids of text, for the version 1 checkpoints with image tokens.
         end_cut_answers: Whether an answer that was cut still gets the end token.
-        keep_cue: Whether a cut version 2 text prompt keeps the template's closing cue.
+        keep_cue: Whether a cut text prompt keeps the template's closing cue.
+        overlong: What `load` does with an example that does not fit: "cut" it, oldest turns first, or "drop" it.
         loss_per: With "example", each example's weights sum to 1; with "token" they are 0 or 1.
 
     >>> config = Config(version=2, pad_id=0, gmask_id=7, sop_id=8, eos_id=9, max_source_length=4, max_target_length=3)
@@ -61,11 +62,13 @@ class Config(SizedConfig):
     end_cut_answers: bool = True
     keep_cue: bool = True
     loss_per: str = "token"
+    overlong: str = "cut"
 
     def __post_init__(self) -> None:
         self._check(checks.integer, "version", low=1, high=4)
         self._check(checks.choice, "phase", choices=("train", "eval"))
         self._check(checks.choice, "loss_per", choices=("token", "example"))
+        self._check(checks.choice, "overlong", choices=("cut", "drop"))
         self._check(checks.integer, "max_source_length", "max_target_length", low=3, high=MAX_LENGTH // 2)
         self._check(checks.integer, "id_offset", high=MAX_LENGTH)
         self._check(checks.integer, "pad_id", "gmask_id", "sop_id", "eos_id")

@@ -24,7 +24,7 @@ class Conversations(FlaggedRows):
     Attributes:
         tokens: int32 [B, N], the messages end to end, each with its role id.
         replies: bool [B, N], True within the messages to be learnt.
-        lengths, index, filler: As in `Pairs`.
+        lengths, index, filler, removed: As in `Pairs`.
 
     >>> rows = Conversations.from_lists([[([11, 12], False), ([21], True)]], length=4)
     >>> rows.tokens.tolist(), rows.replies.tolist()
@@ -38,6 +38,7 @@ class Conversations(FlaggedRows):
     lengths: AnyArray
     index: AnyArray
     filler: AnyArray | None = None
+    removed: AnyArray | None = None
 
     @classmethod
     def joined(cls, conversations: Iterable[Conversation]) -> "Conversations":

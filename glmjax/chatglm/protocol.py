@@ -52,14 +52,14 @@ class ChatGlmRecipe(Recipe[Config]):
         if not (isinstance(examples, Ragged) and isinstance(examples.examples, Pairs | Conversations)):
             return {}
         config, rows = self.config, examples.examples
+        removed = 0 if rows.removed is None else rows.removed
         if isinstance(rows, Conversations):
-            markers = MARKERS + 1
-            return {"conversations": Lengths(rows.lengths, config.conversation_width - markers, "seq_length", markers)}
+            markers, whole = MARKERS + 1, rows.lengths + removed
+            return {"conversations": Lengths(whole, config.conversation_width - markers, "seq_length", markers)}
         prompt, answer = config.limits["prompt_lengths"], config.limits["answer_lengths"]
-        return {
-            "prompts": Lengths(rows.prompt_lengths, prompt, "max_source_length", config.max_source_length - prompt),
-            "answers": Lengths(rows.answer_lengths, answer, "max_target_length", config.max_target_length - answer),
-        }
+        prompts = Lengths(rows.prompt_lengths + removed, prompt, "max_source_length", config.max_source_length - prompt)
+        answers = Lengths(rows.answer_lengths, answer, "max_target_length", config.max_target_length - answer)
+        return {"prompts": prompts, "answers": Lengths(rows.answer_lengths) if rows.whole_answers else answers}
 
     def loader_settings(self) -> LoaderSettings:
         return LoaderSettings(evaluation=self.config.phase != "train")
@@ -70,15 +70,32 @@ class ChatGlmRecipe(Recipe[Config]):
 
     def made_for(self) -> dict[str, object]:
         config = self.config
-        names = ["version", "id_offset", "gmask_id", "role_ids"] + ["keep_cue"] * (config.version == 2)
+        names = ["version", "id_offset", "gmask_id", "role_ids"] + ["keep_cue"] * (config.version in (2, 4))
+        names += ["overlong", "max_source_length", "max_target_length", "seq_length"] * (config.overlong == "drop")
         names += ["phase"] * (config.phase == "train")  # examples to train on also serve for evaluation
         return super().made_for() | {"recipe": "chatglm"} | {name: getattr(config, name) for name in names}
 
     def unread_options(self, examples: Examples) -> tuple[str, ...]:
+        self._check_turns(examples)
         if not isinstance(examples.take(np.array([0])), Pairs):
             return ()
         self.config.check_pairs()
         return ("seq_length",)
+
+    def _check_turns(self, examples: Examples) -> None:
+        """Refuse limits under which `load` would have kept other turns. The recipe itself cuts only the end."""
+        if not isinstance(cut_for := (examples.made_for or {}).get("turns_cut_for"), dict):
+            return
+        assert isinstance(examples, Ragged)
+        name, part = next(iter(self.lengths(examples).items()))
+        field = "lengths" if name == "conversations" else "prompt_lengths"
+        kept, more = getattr(examples.examples, field), self.config.limits[field] - cut_for[field]
+        wrong = (kept > part.limit) if more < 0 else (kept < part.values) & (part.values <= part.limit)
+        if wrong.any():
+            raise ValueError(
+                f"the turns of {examples.origin(int(wrong.argmax()))} were chosen for another {part.option}; "
+                "load the examples again with this config"
+            )
 
     def limits(self) -> Mapping[str, int]:
         return self.config.limits

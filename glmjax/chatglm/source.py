@@ -1,101 +1,30 @@
 """Reads a fine-tuning file into examples."""
 
-import json
-from collections.abc import Callable
-from functools import partial
-from typing import Any, Unpack, cast
+import itertools
+from typing import Unpack, cast
 
-from glmjax.chatglm.config import ROLES, Config
-from glmjax.chatglm.conversations import Conversations
+import numpy as np
+
+from glmjax.chatglm.config import Config
+from glmjax.chatglm.loading import Loading
 from glmjax.chatglm.mindrecord import finished_examples
-from glmjax.chatglm.text import Codec, Message, parse_messages, prompt_text
-from glmjax.core.pairs import Pairs
-from glmjax.host.files import (
-    BadRecords,
-    Input,
-    Paths,
-    ReadOptions,
-    Record,
-    Source,
-    find_inputs,
-    is_mindrecord,
-    read_records,
-    skipping,
-)
-from glmjax.host.loading import TokenizerOrPath, finish, load_examples
+from glmjax.chatglm.text import Codec
+from glmjax.host.cuts import describe_left_out
+from glmjax.host.files import Paths, ReadOptions, Source, find_inputs, is_mindrecord, skipping
+from glmjax.host.loading import TokenizerOrPath, finish, no_example
 from glmjax.host.ragged import Ragged
-
-_PAIR_COLUMNS = {
-    "prompt": ("prompt", "content", "query", "question"),
-    "answer": ("answer", "summary", "response"),
-    "history": ("history",),
-}
-_MESSAGE_COLUMNS = {"messages": ("messages", "conversations"), "tools": ("tools",)}
-
-
-def _nested(record: Record, field: str) -> Any:
-    """Return a field that holds a list. A table has it as JSON in a cell."""
-    value = record.value.get(field, [])
-    if not isinstance(value, str):
-        return value
-    try:
-        return json.loads(value) if value.strip() else []
-    except (ValueError, RecursionError):
-        raise record.error(f"{field} must be a list, in JSON with double quotes, got {value!r:.60}") from None
-
-
-def _parse_pair(config: Config, record: Record) -> tuple[str, str]:
-    prompt, answer = (record.text(field, blank=config.phase != "train") for field in ("prompt", "answer"))
-    return prompt_text(config, prompt, _nested(record, "history")), answer
-
-
-def _encode_pairs(codec: Codec, pairs: list[tuple[str, str]]) -> Pairs:
-    prompts, answers = (codec.ids([pair[side] for pair in pairs]) for side in (0, 1))
-    return Pairs.joined(prompts, answers, codec.cue_length())
-
-
-def _parse_conversation(config: Config, record: Record) -> list[Message]:
-    if _nested(record, "tools"):
-        raise record.error("the record has tools, which would be lost; write them into the system message")
-    messages, assistant = parse_messages(_nested(record, "messages")), ROLES.index("assistant")
-    if config.phase == "train" and not any(message.learn for message in messages):
-        raise record.error("the conversation has no assistant message to learn")
-    if config.phase != "train" and messages[-1].role != assistant:
-        messages.append(Message(assistant, "", "", True))
-    return messages
-
-
-def _encode_conversations(codec: Codec, parsed: list[list[Message]]) -> Conversations | Pairs:
-    """For evaluation, a conversation's last reply is the answer, and all before it the prompt."""
-    conversations = codec.turns(parsed)
-    if codec.config.phase == "train":
-        return Conversations.joined(conversations)
-    prompts = [[id_ for ids, _ in turns[:-1] for id_ in ids] + turns[-1][0][:1] for turns in conversations]
-    return Pairs.joined(prompts, [turns[-1][0][1:] for turns in conversations], int(codec.config.keep_cue))
-
-
-def _holds_messages(inputs: list[Input], reading: ReadOptions) -> bool:
-    """Tell from the user's columns, or else from the first good record. A pipe is taken to hold pairs."""
-    previews = [each.preview() for each in inputs]
-    if (columns := reading.get("columns")) or None in previews:
-        return "messages" in (columns or ())
-    messages = _MESSAGE_COLUMNS["messages"]
-    wanted = {"messages": messages, "either": messages + _PAIR_COLUMNS["prompt"]}
-    try:
-        first = next(read_records(previews, wanted, optional=["messages"], **reading | {"skip_bad": BadRecords()}))
-    except (ValueError, StopIteration):
-        return False  # reading it in earnest gives the better message
-    return "messages" in first.value
 
 
 def load(path: Source, config: Config, tokenizer: TokenizerOrPath = None, **reading: Unpack[ReadOptions]) -> Ragged:
-    """Read and tokenize a data file, for `Loader` or `pack`.
+    """Read and tokenize pairs or conversations, in any of the shapes of docs/chat.md, for `Loader` or `pack`.
+
+    An example that is too long loses its oldest turns first. One with nothing to learn is counted in `left_out`.
 
     Args:
         path: Any source, such as a file or a `Dataset`. MindRecord files hold finished rows; see `load_mindrecord`.
         tokenizer: The version's tokenizer or its path. None takes the built-in one, for trials.
-        reading: The options of `read_records`, such as `encoding`. `columns` has the file's own names for "prompt",
-            "answer" and "history", or for "messages". A bad record is an error, unless `skip_bad` is set.
+        reading: The options of `read_records`, such as `encoding`. `columns` has the file's own names for fields such
+            as "prompt", "answer" and "history", or "messages". A bad record is an error, unless `skip_bad` is set.
 
     >>> from pathlib import Path
     >>> from glmjax import chatglm
@@ -108,16 +37,17 @@ def load(path: Source, config: Config, tokenizer: TokenizerOrPath = None, **read
     inputs = [] if is_mindrecord(path) else find_inputs(path)
     if is_mindrecord(stored := [each.path for each in inputs] or path):  # an iterator's paths are known only now
         return finished_examples(cast(Paths, stored), config, **reading)
+    loading = Loading(codec)
+    limits = config.limits if config.phase == "train" else {"prompt_lengths": config.limits["prompt_lengths"]}
     with skipping(reading.get("skip_bad", False)) as bad:
-        reading["skip_bad"] = bad
-        parse: Callable[[Record], Any]
-        encode: Callable[[list], Conversations | Pairs]
-        if _holds_messages(inputs, reading):
-            records = read_records(inputs, _MESSAGE_COLUMNS, optional=["tools"], **reading)
-            parse, encode = partial(_parse_conversation, config), partial(_encode_conversations, codec)
-        else:
-            optional = ["history"] if config.phase == "train" else ["history", "answer"]
-            records = read_records(inputs, _PAIR_COLUMNS, optional=optional, **reading)
-            parse, encode = partial(_parse_pair, config), partial(_encode_pairs, codec)
-        examples = load_examples(inputs, records, parse, encode, bad, config.limits)
-    return finish(examples, config, codec.tokenizer)
+        parts = (part for part in loading.parts(loading.parse(inputs, bad, reading)) if len(part.index))
+        if (first := next(parts, None)) is None:
+            raise no_example(inputs, bad, describe_left_out(loading.left_out))
+        examples = Ragged.join(itertools.chain([first], parts), limits, loading.origins)
+    if not np.any(examples.examples.removed):  # such examples keep the digest that saved states hold
+        examples.examples = examples.examples.replace(removed=None)
+    examples.left_out, examples.revised = loading.left_out, loading.revised(examples)
+    examples = finish(examples, config, codec.tokenizer)
+    if loading.has_turns:
+        examples.made_for = {**(examples.made_for or {}), "turns_cut_for": limits}
+    return examples

@@ -1,28 +1,34 @@
 """ChatGLM's templates, and the way from text to ids and back."""
 
 import reprlib
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 from numpy.typing import ArrayLike
 
-from glmjax.chatglm.config import ROLES, Config
-from glmjax.chatglm.conversations import Conversations
+from glmjax.chatglm.config import Config
+from glmjax.chatglm.messages import ASSISTANT, USER, Message, checked
 from glmjax.core import checks
-from glmjax.core.pairs import Pairs
 from glmjax.core.recipe import recipe_of
 from glmjax.core.rows import as_array
 from glmjax.core.vocabulary import LINE_BREAK
+from glmjax.host.dialogues import parse_dialogue
 from glmjax.host.loading import TokenizerOrPath
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
+
+History = Sequence[Sequence[str]]
+"""The (query, answer) turns before a query."""
+Turns = list[tuple[list[int], bool]]
+"""Each message's ids, from its role's on, and whether to learn it."""
 
 
 def _is_turn(turn: object) -> bool:
     return isinstance(turn, list | tuple) and [*map(type, turn)] == [str, str]
 
 
-def prompt_text(config: Config, query: str, history: Sequence[Sequence[str]] = ()) -> str:
+def prompt_text(config: Config, query: str, history: History = ()) -> str:
     """Put a query, and the (query, answer) turns before it, into the version's template.
+
+    Versions 3 and 4 give the bare query. GLM-4's template has special ids, which `encode` and `load` add.
 
     >>> from glmjax import chatglm
     >>> prompt_text(chatglm.preset("v1"), "Why?", [("Hi", "Hello")])
@@ -41,39 +47,9 @@ def prompt_text(config: Config, query: str, history: Sequence[Sequence[str]] = (
     return gap.join([f"[Round {number}]{gap}问：{asked}{gap}答：{answer}" for number, (asked, answer) in turns])
 
 
-class Message(NamedTuple):
-    """One checked turn of a conversation."""
-
-    role: int
-    header: str
-    content: str
-    learn: bool
-
-    @classmethod
-    def parse(cls, message: object) -> "Message":
-        """Read `{"role": ..., "content": ...}`, with the optional "metadata" and "loss"."""
-        if not isinstance(message, Mapping):
-            raise ValueError(f"a message must be an object with role and content, got {reprlib.repr(message)}")
-        fields = {str(key).strip().casefold(): value for key, value in message.items() if value is not None}
-        for key in ("tools", "tool_calls"):
-            if fields.get(key):
-                raise ValueError(f"a message has {key}, which would be lost; write them into its content")
-        for key in ("role", "content", "metadata"):
-            value = fields.get(key, "" if key == "metadata" else None)
-            if not isinstance(value, str):
-                raise ValueError(f"a message's {key} must be text, got {reprlib.repr(value)}")
-        role = checks.choice("role", fields["role"].strip().casefold()[:40], ROLES)
-        if not isinstance(loss := fields.get("loss", True), bool):
-            raise ValueError(f"a message's loss must be true or false, got {reprlib.repr(loss)}")
-        header = fields.get("metadata", "") + "\n"
-        return cls(ROLES.index(role), header, fields["content"], loss and role == "assistant")
-
-
 def parse_messages(messages: object) -> list[Message]:
     """Check one conversation."""
-    if not isinstance(messages, list | tuple) or not messages:
-        raise ValueError(f"a conversation must be a list of messages, got {reprlib.repr(messages)}")
-    return [Message.parse(message) for message in messages]
+    return checked(parse_dialogue(messages))
 
 
 class Codec:
@@ -100,17 +76,15 @@ class Codec:
         return self.tokenizer.decode(id_ - config.id_offset for id_ in ids if id_ not in markers)
 
     def cue_length(self) -> int:
-        """Count the ids of the cue `答：` that closes each prompt, by seeing how far two prompts end alike."""
+        """Count the ids of the cue that closes each prompt: GLM-4's role, or `答：`, in which two prompts end alike."""
         if self.config.version != 2 or not self.config.keep_cue:
-            return 0
+            return int(self.config.version == 4 and self.config.keep_cue)
         one, other = self.ids([prompt_text(self.config, query) for query in "12"])
         return next((n for n, (a, b) in enumerate(zip(one[::-1], other[::-1], strict=False)) if a != b), 0)
 
-    def turns(self, conversations: Sequence[Sequence[Message]]) -> list[list[tuple[list[int], bool]]]:
+    def turns(self, conversations: Sequence[Sequence[Message]]) -> list[Turns]:
         """Return each message's ids and whether to learn it, as `Conversations` takes them."""
-        roles = self.config.role_ids
-        if not roles:
-            raise ValueError(f"version {self.config.version} has no role_ids for messages; use the preset v3 or v4")
+        roles = self._role_ids()
         parts = iter(
             self.ids([text for each in conversations for turn in each for text in (turn.header, turn.content)])
         )
@@ -118,54 +92,19 @@ class Codec:
             [([roles[turn.role], *next(parts), *next(parts)], turn.learn) for turn in each] for each in conversations
         ]
 
+    def exchanges(self, questions: Sequence[list[int]], answers: Sequence[list[int]]) -> list[Turns]:
+        """Return the `turns` of single questions and their answers, which are encoded already."""
+        roles, (header,) = self._role_ids(), self.ids(["\n"])
+        return [
+            [([roles[USER], *header, *question], False), ([roles[ASSISTANT], *header, *answer], True)]
+            for question, answer in zip(questions, answers, strict=True)
+        ]
 
-def _texts(name: str, texts: Iterable[str]) -> list[str]:
-    if isinstance(texts, str) or not isinstance(texts, Iterable):
-        raise TypeError(f"{name} must be a list of strings, got {reprlib.repr(texts)}")
-    texts = list(texts)
-    for number, text in enumerate(texts):
-        if not isinstance(text, str):
-            raise TypeError(f"{name}[{number}] must be a string, got {reprlib.repr(text)}")
-    return texts
-
-
-def encode(
-    config: Config,
-    tokenizer: TokenizerOrPath,
-    prompts: Iterable[str],
-    answers: Iterable[str] | None = None,
-    histories: Sequence[Sequence[Sequence[str]]] | None = None,
-) -> Pairs:
-    """Turn texts into `Pairs`, each prompt in the version's template after its history.
-
-    >>> from glmjax import chatglm
-    >>> pairs = encode(chatglm.preset("v3"), None, ["Why?"], ["So."])
-    >>> pairs.prompt_lengths.tolist(), pairs.answer_lengths.tolist()
-    ([4], [3])
-    """
-    codec, queries = Codec(config, tokenizer), _texts("prompts", prompts)
-    histories = [()] * len(queries) if histories is None else histories
-    if len(histories) != len(queries):
-        raise ValueError(f"each prompt needs one history, got {len(queries)} prompts and {len(histories)} histories")
-    if answers is None and config.phase == "train":
-        raise ValueError("training needs answers; for prompts alone, set phase='eval'")
-    prompt_ids = codec.ids([prompt_text(config, *each) for each in zip(queries, histories, strict=True)])
-    answer_ids = None if answers is None else codec.ids(_texts("answers", answers))
-    return Pairs.from_lists(prompt_ids, answer_ids, cue_length=codec.cue_length())
-
-
-def encode_conversations(
-    config: Config, tokenizer: TokenizerOrPath, conversations: Iterable[Sequence[Mapping[str, object]]]
-) -> Conversations:
-    """Turn lists of `{"role": ..., "content": ...}` into `Conversations`, for versions 3 and 4.
-
-    >>> from glmjax import chatglm
-    >>> messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes"}]
-    >>> rows = encode_conversations(chatglm.preset("v3"), None, [messages])
-    >>> rows.replies[0, : rows.lengths[0]].astype(int).tolist()
-    [0, 0, 0, 0, 1, 1, 1, 1, 1]
-    """
-    return Conversations.from_lists(Codec(config, tokenizer).turns([parse_messages(each) for each in conversations]))
+    def _role_ids(self) -> tuple[int, ...]:
+        if not self.config.role_ids:
+            remedy = "use the preset v3 or v4" if self.config.version < 3 else "give the preset role_ids"
+            raise ValueError(f"version {self.config.version} has no role_ids for messages; {remedy}")
+        return self.config.role_ids
 
 
 def decode(config: Config, tokenizer: TokenizerOrPath, ids: ArrayLike) -> str:
@@ -173,7 +112,7 @@ def decode(config: Config, tokenizer: TokenizerOrPath, ids: ArrayLike) -> str:
 
     >>> from glmjax import chatglm, collate
     >>> config = chatglm.preset("v3")
-    >>> decode(config, None, collate(config, encode(config, None, ["Why?"], ["So."])).tokens[0])
+    >>> decode(config, None, collate(config, chatglm.encode(config, None, ["Why?"], ["So."])).tokens[0])
     'Why?So.'
     """
     row = as_array(ids)

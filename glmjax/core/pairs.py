@@ -30,6 +30,8 @@ class Pairs(FlaggedRows):
         index: int32 [B], each row's number in the global batch.
         cue_lengths: int32 [B] or None: how many closing ids of each prompt survive a cut.
         filler: bool [B] or None: rows that hold no example. An empty pair is still an example.
+        removed: int32 [B] or None: how many ids of earlier turns are gone already. Such a row counts as cut.
+        whole_answers: Whether the answers are references that no limit cuts.
 
     >>> pairs = Pairs.from_lists([[11, 12], [13]], [[21], [22, 23]], length=3)
     >>> pairs.prompts.tolist(), pairs.answer_lengths.tolist()
@@ -46,6 +48,8 @@ class Pairs(FlaggedRows):
     index: AnyArray
     cue_lengths: AnyArray | None = None
     filler: AnyArray | None = None
+    removed: AnyArray | None = None
+    whole_answers: bool = dataclasses.field(default=False, metadata={"static": True})
 
     @classmethod
     def from_arrays(

@@ -7,7 +7,10 @@ import numpy as np
 
 from glmjax.core.config import BaseConfig
 from glmjax.core.recipe import recipe_of
+from glmjax.core.text import printable
 from glmjax.host.examples import Examples
+from glmjax.host.files import Record
+from glmjax.host.origins import Place
 
 TOO_LONG = "too long"
 NOTHING_TO_LEARN = "with nothing to learn"
@@ -20,6 +23,28 @@ class CutWarning(UserWarning):
     """Some examples lose text because they are longer than the config's rows, or are left out."""
 
 
+class LeftOut(dict[str, int]):
+    """Counts for `Examples.left_out`, with the first example of each reason and the options that would keep all.
+
+    >>> left_out = LeftOut()
+    >>> left_out.add(TOO_LONG, ("a.jsonl", 2, "line"), {"seq_length": 48})
+    >>> describe_left_out(left_out)
+    '1 example is left out: 1 too long (first at a.jsonl, line 2); the longest needs seq_length=48'
+    """
+
+    def __init__(self) -> None:
+        self.first: dict[str, str] = {}
+        self.needs: dict[str, int] = {}
+
+    def add(self, reason: str, place: Place, needs: Mapping[str, int] | None = None) -> None:
+        """Count an example. `needs` has the values of the options with which it would be whole."""
+        self[reason] = self.get(reason, 0) + 1
+        path, line, unit = place
+        self.first.setdefault(reason, Record(path, line, None, unit).origin)
+        for option, value in (needs or {}).items():
+            self.needs[option] = max(value, self.needs.get(option, 0))
+
+
 def describe_left_out(left_out: Mapping[str, int] | None) -> str:
     """Put `Examples.left_out` into words, or return "" if no example was left out.
 
@@ -28,7 +53,11 @@ def describe_left_out(left_out: Mapping[str, int] | None) -> str:
     """
     if not left_out or not (total := sum(left_out.values())):
         return ""
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items() if count)
+    known = left_out if isinstance(left_out, LeftOut) else LeftOut()
+    places = {reason: f" (first at {printable(origin)})" for reason, origin in known.first.items()}
+    reasons = ", ".join(f"{count:,} {reason}{places.get(reason, '')}" for reason, count in left_out.items() if count)
+    if known.needs:
+        reasons += "; the longest needs " + " and ".join(f"{option}={value}" for option, value in known.needs.items())
     return f"{total:,} {'example is' if total == 1 else 'examples are'} left out: {reasons}"
 
 

@@ -1,7 +1,6 @@
 """From text and files to ChatGLM's examples."""
 
 import csv
-import functools
 import json
 import os
 import pickle
@@ -14,7 +13,7 @@ from hypothesis import strategies as st
 
 import glmjax
 from glmjax import Status, chatglm
-from glmjax.chatglm import source as loading
+from glmjax.chatglm import loading
 from glmjax.chatglm.text import parse_messages
 from glmjax.host.files import BadRecord, BadRecords
 from tests.files.writers import write_mindrecord
@@ -89,7 +88,7 @@ def test_an_empty_file_is_refused(tmp_path):
 
 
 def test_loading_cuts_as_the_recipe_does(tmp_path, monkeypatch):
-    monkeypatch.setattr(loading, "load_examples", functools.partial(loading.load_examples, chunk_size=2))
+    monkeypatch.setattr(loading, "CHUNK", 2)
     prompts, answers = ["短", "长" * 500, "中" * 13], ["答" * 40, "好", "答" * 16]
     path = write(tmp_path / "a.jsonl", [{"prompt": p, "response": a} for p, a in zip(prompts, answers, strict=True)])
     pairs = chatglm.load(path, V2).take(np.array([0, 1, 2, -1]))
@@ -148,7 +147,8 @@ def test_any_json_is_parsed_or_refused(value, changes):
         except ValueError as error:
             assert "message" in str(error) or "role" in str(error)
         else:
-            assert [message.content for message in parsed] == [message["content"] for message in messages]
+            for message, written in zip(parsed, messages, strict=True):
+                assert isinstance(text := written.get("content") or "", list) or message.content == text
 
 
 @pytest.mark.parametrize(("config", "model"), [(V1, "ice_text.model"), (V2, "tokenizer.model")])

@@ -45,13 +45,14 @@ def test_bad_lines_are_listed_when_no_line_is_good(run, write, pairs):
     assert result.out.endswith("102\n  pairs.jsonl, line 1: answer is blank (102 records: also line 2, line 3, ...)\n")
 
 
-def test_rows_with_nothing_to_learn_are_named(run, write):
+@pytest.mark.filterwarnings("always::glmjax.host.cuts.CutWarning")
+def test_examples_with_nothing_to_learn_are_named(run, write):
     turns = [[{"role": "user", "content": "7" * n}, {"role": "assistant", "content": "8"}] for n in (1, 40)]
     write("talks.jsonl", [{"messages": each} for each in turns])
     result = run("check talks.jsonl --preset chatglm-v3 --set seq_length=16")
-    assert "nothing to learn: 1 (50.0%) of the rows\n    talks.jsonl, line 2\n" in result.out
+    assert "1 example is left out: 1 with nothing to learn (first at talks.jsonl, line 2)" in result.out
     # gMASK and sop, a role and a newline before each of the two texts, and the closing id
-    assert f"100%: --set seq_length={2 + 2 + 40 + 2 + 1 + 1}\n" in result.out
+    assert f"the longest needs seq_length={2 + 2 + 40 + 2 + 1 + 1}\n" in result.out
 
 
 def test_a_damaged_corpus_fails(run, documents):

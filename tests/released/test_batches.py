@@ -2,6 +2,7 @@
 
 Each line of pins.jsonl was written with `describe`, by the first release that had the run. Change a line only together
 with the changelog. The batches of GLM's mixtures hold rows without a terminator, and are pinned as it describes them.
+The ChatGLM runs in `REVISED` are pinned as it describes them too, with the first release's state as "first_state".
 """
 
 import hashlib
@@ -15,6 +16,13 @@ from glmjax import interop, study
 from tests.released.runs import FOLDER, RUNS
 
 TRAINERS = ("glm", "mindformers", "chatglm-hf", "pangu", "megatron", "cpm2", "hf")
+REVISED = {
+    "chatglm v4": "gives v4 pairs GLM-4's template",
+    "chatglm v1 eval": "keeps references whole",
+    "chatglm v2 eval": "keeps references whole",
+    "chatglm v3 messages": "cuts the oldest turns first",
+    "chatglm v4 messages packed": "cuts the oldest turns first",
+}
 
 
 def exported(batches, trainer, **options):
@@ -57,3 +65,12 @@ def test_a_run_is_as_released(name, tmp_path):
     assert found["batches"] == pin["batches"]
     assert found["exports"] == pin["exports"]
     assert loader.resume(pin["state"]) == 1
+
+
+@pytest.mark.parametrize(("name", "change"), REVISED.items())
+def test_a_state_whose_examples_were_corrected_says_why_it_cannot_resume(name, change, tmp_path):
+    loader, pin = RUNS[name](tmp_path), pinned(name)
+    with pytest.raises(ValueError, match=f"chatglm.load now {change}. Finish the run with that release, or go on from"):
+        loader.resume(pin["first_state"])
+    with pytest.raises(ValueError, match="Restore that, or go on from step 1"):
+        loader.resume(pin["state"] | {"run": pin["state"]["run"] | {"data.digest": "other"}})

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from glmjax.host.corpus.columns import SCORING
-from glmjax.host.dialogues.cells import is_empty
+from glmjax.host.corpus.tokenized import is_number
 from glmjax.host.files.fields import FieldRules, fold
 
 _NAMES = {
@@ -31,6 +31,9 @@ _ENDINGS = (*_NAMES["answer"], *_WHOLE, "completions")
 KNOWN, OTHER = "known ", "other "
 """What precedes a column's name in a record's value. Metadata is not read."""
 _BEGUN = frozenset(mark + name for name in _BEGINNINGS for mark in ("", KNOWN))
+TEXT_ANSWERS = tuple(KNOWN + name for name in _NAMES["answer"] if name != "completion")
+"""The answers that are always text, as is the question beside them."""
+TEXT_PAIRS = frozenset((KNOWN + question, answer) for question in _QUESTIONS for answer in TEXT_ANSWERS)
 _RANKS = {field: rank for rank, field in enumerate(dict.fromkeys(FIELD_OF.values()))}
 
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
@@ -50,6 +53,7 @@ _PARTS = frozenset(
     calls text chosen rejected image images video videos audio audios 问题 答案 回答 上下文 背景 材料 文章 选项
     """.split()  # noqa: SIM905
 )
+_CHOICES = ("a", "b", "c", "d", "choices", "options")
 _WEIGHTS = (
     "weight",
     "loss",
@@ -75,7 +79,7 @@ def is_metadata(name: str) -> bool:
 
 def _names_a_part(name: str) -> bool:
     words = _words(name)
-    return fold(name) in (*FIELD_OF, *"abcd") or (words[-1] not in _TAGS and not _PARTS.isdisjoint(words))
+    return fold(name) in FIELD_OF or (words[-1] not in _TAGS and not _PARTS.isdisjoint(words))
 
 
 def _texts(cell: object) -> Iterator[str]:
@@ -112,6 +116,7 @@ class DialogueFields(FieldRules):
         given = columns if isinstance(columns, Mapping) else {}
         self.named = {name: column for name, column in given.items() if column != ""}
         self.ignored = {fold(name) for name in given.keys() - self.named.keys()}
+        self._beginning = "prompt"  # in the columns that were settled last
         super().__init__(dict.fromkeys(FIELD_OF, ()))
         # Tables and JSON wrappers are recognized by the required fields, so two stand for every shape's columns.
         needed = {"prompt": _BEGINNINGS} | ({"answer": _ENDINGS} if answered else {})
@@ -132,12 +137,13 @@ class DialogueFields(FieldRules):
                 others[OTHER + key] = key
         # Of the columns that could hold one field, the user's comes first, and then the more usual.
         names = sorted(filter(known.get, FIELD_OF), key=lambda name: (_RANKS[FIELD_OF[name]], name not in self.named))
+        self._beginning = next((known[name] for name in _BEGINNINGS if name in known), "prompt")
         return {KNOWN + name: known[name] for name in names} | others
 
     @staticmethod
     def _not_chosen(named: Mapping[str, str]) -> set[str]:
         """Return the columns against which the user has decided by naming another."""
-        fields, passed = {FIELD_OF[name] for name in named}, set[str]()
+        fields, passed = {FIELD_OF[name] for name in named}, named.keys() - {"input"}
         if "answer" in fields:
             passed.update(_NAMES["answer"], _NAMES["chosen"], ["rejected"])
         if "messages" in fields or {"prompt", "answer"} <= fields:
@@ -146,11 +152,10 @@ class DialogueFields(FieldRules):
             passed.update(_NAMES["rejected"])
         return passed
 
-    @staticmethod
-    def check_begun(value: Mapping[str, object]) -> None:
+    def check_begun(self, value: Mapping[str, object]) -> None:
         """Refuse a record whose question or messages are null."""
         if _BEGUN.isdisjoint(value):
-            raise ValueError("the prompt, or the list of messages, is null")
+            raise ValueError(f"{self._beginning} is null")
 
     @staticmethod
     def check_weights(unused: Iterable[tuple[str, object]]) -> None:
@@ -161,7 +166,9 @@ class DialogueFields(FieldRules):
 
     def check_text(self, name: str, cell: object, said: list[str]) -> None:
         """Refuse an unused column, unless it is a short tag or repeats what is `said` in the example."""
-        texts = [text.strip() for text in _texts(cell) if not is_empty(text)]
+        if fold(name) in _CHOICES:
+            raise lost(name, "Write the choices into the question. ")
+        texts = [text.strip() for text in _texts(cell) if not is_number(text)]
         if not _names_a_part(name):
             if not self.named.keys().isdisjoint((*_QUESTIONS, *_WHOLE)):  # the user has said where the example is
                 return

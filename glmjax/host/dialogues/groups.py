@@ -50,7 +50,7 @@ def weighted(shape: Shape) -> Group:
     if not isinstance(answers, list | tuple) or not 0 < len(answers) <= MAX_ANSWERS:
         raise ValueError(f"completions must be a list of 1 to {MAX_ANSWERS:,} answers, got {reprlib.repr(answers)}")
     numbers = weights if isinstance(weights, list | tuple) else []
-    if len(numbers) != len(answers) or not all(type(each) in (int, float) and abs(each) < 2**31 for each in numbers):
+    if len(numbers) != len(answers) or not all(isinstance(n, int | float) and abs(n) < 2**31 for n in numbers):
         raise ValueError(f"weights must have a number for each of {len(answers)} completions, got {weights!r:.60}")
     return _answers(shape, answers, tuple(map(float, numbers)), "weighted")
 
@@ -77,7 +77,7 @@ def _with_another_end(shape: Shape, rejected: object) -> Group:
     kept = len(roles) - (roles[::-1].index("user") if isinstance(rejected, list) and "user" in roles else 1)
     opening.messages, opening.weights, opening.tools = chosen.messages[:kept], chosen.weights[:kept], chosen.tools
     other, _ = _continued(shape, opening, rejected, paired=False)
-    return _group([chosen, other], _PAIR, "pair", kept)
+    return _group([chosen._replace(paired=False), other], _PAIR, "pair", kept)
 
 
 def _continued(shape: Shape, opening: Transcript, answer: object, paired: bool) -> tuple[Dialogue, int]:

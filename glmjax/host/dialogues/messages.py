@@ -85,7 +85,7 @@ class Transcript:
 
     def extend(self, name: str, cell: object) -> None:
         """Add the list of messages that the column `name` holds."""
-        messages = from_json(name, cell)
+        messages = from_json(name, cell, "a list of messages")
         if not isinstance(messages, list | tuple) or not messages:
             raise ValueError(f"a conversation must be a list of messages, got {reprlib.repr(messages)}")
         _check_count(len(messages))

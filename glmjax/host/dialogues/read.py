@@ -5,8 +5,8 @@ from typing import Unpack, cast
 
 from glmjax.host.dialogues import groups
 from glmjax.host.dialogues.cells import without_nulls
-from glmjax.host.dialogues.columns import DialogueFields, lost
-from glmjax.host.dialogues.forms import Completion, Dialogue, Example, Group, Tokenized
+from glmjax.host.dialogues.columns import TEXT_PAIRS, DialogueFields, lost
+from glmjax.host.dialogues.forms import Completion, Dialogue, Example, Group, Message, Tokenized
 from glmjax.host.dialogues.messages import Transcript
 from glmjax.host.dialogues.shapes import Shape
 from glmjax.host.files import ReadOptions, Record, Source, read_records, skipping
@@ -43,6 +43,12 @@ def read_examples(
 
 
 def _example(record: Record, fields: DialogueFields, answered: bool, ids: bool) -> Example:
+    # A short pair costs as much here as in the tokenizer, so two texts skip the general steps.
+    if tuple(record.value) in TEXT_PAIRS:
+        question, answer = record.value.values()
+        if type(question) is str and type(answer) is str and question.strip() and answer.strip():
+            messages: list[Message] = [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
+            return Dialogue(messages, [0.0, 1.0], [], {}, True)
     value = cast(dict, without_nulls(record.value)) if record.unit == "row" else record.value
     fields.check_begun(value)
     shape = Shape(value, fields)

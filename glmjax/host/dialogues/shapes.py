@@ -8,7 +8,7 @@ from typing import cast
 from glmjax.host.corpus.columns import SCORING
 from glmjax.host.corpus.tokenized import ids_and_mask, masks_in
 from glmjax.host.dialogues.cells import as_text, from_json, is_empty
-from glmjax.host.dialogues.columns import FIELD_OF, KNOWN, MASKS, OTHER, DialogueFields, lost
+from glmjax.host.dialogues.columns import FIELD_OF, KNOWN, MASKS, OTHER, TEXT_ANSWERS, DialogueFields, lost
 from glmjax.host.dialogues.forms import Completion, Dialogue, Group, Json, Tokenized
 from glmjax.host.dialogues.messages import Transcript, holds_messages
 
@@ -46,7 +46,7 @@ class Shape:
                 self.others.append((name.removeprefix(OTHER), cell))
                 continue
             if name in _MAY_SPELL_MESSAGES and isinstance(cell, str) and cell[0] in "[{" and _ROLE.search(cell):
-                asks_in_text = name == "prompt" and any(KNOWN + each in value for each in ("answer", "response"))
+                asks_in_text = name == "prompt" and any(map(value.get, TEXT_ANSWERS))
                 cell = cell if asks_in_text else from_json(name, cell)
             self.cells[field], self.names[field] = cell, name
 

@@ -1,5 +1,6 @@
 """Tools and their calls, in OpenAI's form."""
 
+import json
 import reprlib
 from typing import cast
 
@@ -41,7 +42,9 @@ def _call(cell: object) -> ToolCall:
         if unknown := [key for key in part if key not in _CALL_KEYS and not is_empty(part[key])]:
             raise ValueError(f"a tool call has {unknown[0]!r:.60}, which would be lost; put it into its arguments")
     written = [each for key in ("arguments", "parameters") if not is_empty(each := function.get(key))]
-    arguments = from_json("a call's arguments", written[0], "an object") if written else {}
+    # Through JSON's text in any case, so that a number such as 1.50 prints alike from every source.
+    text = "{}" if not written else written[0] if isinstance(written[0], str) else json.dumps(written[0], default=str)
+    arguments = from_json("a call's arguments", text, "an object")
     if not isinstance(arguments, dict) or len(written) > 1:
         raise ValueError(f"a call's arguments must be one object, got {reprlib.repr(written)}")
     call: ToolCall = {"type": "function", "function": {"name": function["name"], "arguments": arguments}}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from glmjax.core.packed import Packed
 from glmjax.core.rows import BaseRows, Rows
 from glmjax.host.loader.excerpts import Origin
 from glmjax.host.loader.mixture import interleave
@@ -82,7 +83,9 @@ class BatchReader:
         count = sum(map(len, parts))
         merged = jax.tree.map(lambda leaf: leaf.repeat(count, 0), self._filler)
         for (_, rows, _), part in zip(batch, parts, strict=True):
-            for whole, leaf in zip(jax.tree.leaves(merged), jax.tree.leaves(_with_mask_of(part, merged)), strict=True):
+            for whole, leaf in zip(
+                jax.tree.leaves(merged), jax.tree.leaves(_with_fields_of(part, merged)), strict=True
+            ):
                 whole[(rows, *map(slice, leaf.shape[1:]))] = leaf
         return merged
 
@@ -95,8 +98,12 @@ class BatchReader:
         return [found[row] for row in sorted(found)]
 
 
-def _with_mask_of(rows: BaseRows, other: BaseRows) -> BaseRows:
-    """Give rows a loss mask if the others have one."""
+def _with_fields_of(rows: BaseRows, other: BaseRows) -> BaseRows:
+    """Give rows a loss mask, or a count of removed ids, if the others have one."""
+    if isinstance(rows, Packed) and isinstance(other, Packed) and hasattr(rows.examples, "removed"):
+        return rows.replace(examples=_with_fields_of(rows.examples, other.examples))
+    if getattr(rows, "removed", 0) is None and getattr(other, "removed", None) is not None:
+        return rows.replace(removed=np.zeros_like(rows.index))
     if isinstance(rows, Rows) and rows.loss_mask is None and getattr(other, "loss_mask", None) is not None:
         return rows.replace(loss_mask=np.ones(rows.tokens.shape, bool))
     return rows
@@ -112,7 +119,7 @@ def _widest_filler(samples: list[BaseRows]) -> BaseRows:
     special = max(samples, key=lambda rows: len(type(rows).__mro__))
     samples = [special.replace(**vars(rows)) if _marks(special, rows) else rows for rows in samples]
     fullest = max(samples, key=lambda rows: len(jax.tree.leaves(rows)))
-    samples = [_with_mask_of(rows, fullest) for rows in samples]
+    samples = [_with_fields_of(rows, fullest) for rows in samples]
     for number, rows in enumerate(samples):
         if len({jax.tree.structure(rows), jax.tree.structure(samples[0])}) > 1:
             raise ValueError(

@@ -195,7 +195,9 @@ class Pipeline:
     def _describe_source(self, source: Corpus | Examples) -> dict[str, object]:
         eod_id, vocabulary = (source.eod_id, source.vocabulary) if isinstance(source, Corpus) else (None, None)
         ends = vocabulary.sentence_ends if vocabulary and self.recipe.loader_settings().corpus_sentence_ends else None
-        return {"digest": source.digest, "eod_id": eod_id, "sentence_ends": ends and self._terminators(ends)}
+        revised = "" if isinstance(source, Corpus) else source.revised
+        digest = Loose(source.digest, list, revised) if revised else source.digest
+        return {"digest": digest, "eod_id": eod_id, "sentence_ends": ends and self._terminators(ends)}
 
 
 def _earlier_terminators(ends: Sequence[int], corpora: Sequence[Corpus]) -> Iterator[list[int]]:

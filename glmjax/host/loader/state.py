@@ -12,10 +12,14 @@ _LONGEST_VALUE = 80
 
 
 class Loose(NamedTuple):
-    """A setting that may differ from the saved one: in any way, or only by being among those of `equivalents()`."""
+    """A setting that may differ from the saved one: in any way, or only by being among those of `equivalents()`.
+
+    Its `note` says why an earlier release may have saved another value.
+    """
 
     value: object
     equivalents: Callable[[], Iterable[object]] | None = None
+    note: str = ""
 
     def accepts(self, saved: object) -> bool:
         """Say whether a run that saved this value had the same batches."""
@@ -68,18 +72,19 @@ def load(
     if not isinstance(then := state.get("run"), Mapping):
         raise ValueError("the state is damaged: it does not describe its run")
     now = dict(flatten(run))
-    then = (
-        {name: value for name, value in flatten(defaults) if name in now}
-        | dict(then)
-        | {name: now[name] for name in free}
-    )
+    unsaved = {name: value for name, value in flatten(defaults) if name in now and name not in then}
+    then = unsaved | dict(then) | {name: now[name] for name in free}
+    remedy = "Restore that"
     for name, value in _leaves(run):
-        if isinstance(value, Loose) and then.get(name) != now[name] and value.accepts(then.get(name)):
-            then[name] = now[name]
+        if isinstance(value, Loose) and then.get(name) != now[name]:
+            if value.accepts(then.get(name)):
+                then[name] = now[name]
+            elif value.note and unsaved:
+                remedy = f"An earlier release saved the state, and {value.note}. Finish the run with that release"
     if changed := changes(then, now):
         raise ValueError(
             f"cannot resume, because the batches would differ: {'; '.join(changed)}. "
-            f"Restore that, or go on from step {state.get('step')!r} without the state"
+            f"{remedy}, or go on from step {state.get('step')!r} without the state"
         )
     step = checks.integer("the state's step", state.get("step"), high=2**63)
     return step, checks.integer("the state's row", state.get("row"))
