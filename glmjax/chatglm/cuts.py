@@ -25,6 +25,15 @@ def size(turns: Turns) -> int:
     return sum(len(ids) for ids, _ in turns)
 
 
+def check_room(config: Config, template: int) -> None:
+    """Refuse a limit under which the `template`, of so many ids, leaves no prompt any of its question."""
+    if (over := template - config.limits["prompt_lengths"]) >= 0:
+        raise ValueError(
+            f"max_source_length={config.max_source_length} leaves no room for a question beside the template; "
+            f"raise it above {config.max_source_length + over}"
+        )
+
+
 def latest_rounds(codec: Codec, questions: Sequence[tuple[str, History]]) -> list[tuple[list[int], int]]:
     """Return each prompt of version 1 or 2 with as much of its history as fits, and how many ids that removes.
 

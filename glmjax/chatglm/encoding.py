@@ -61,6 +61,7 @@ def encode(
     answer_ids = [[] for _ in queries] if answers is None else codec.ids(_texts("answers", answers))
     check_answer_count(len(queries), len(answer_ids))
     if config.version == 4:
+        cuts.check_room(config, codec.header_length() + 1)
         pairs = [cuts.as_pair(config, turns, 0) for turns in codec.exchanges(prompt_ids, answer_ids)]
         prompt_ids, answer_ids = [each.prompt for each in pairs], [each.answer for each in pairs]
     cue, limit = codec.cue_length(), config.limits["prompt_lengths"]

@@ -10,7 +10,7 @@ import numpy as np
 from glmjax.chatglm import cuts
 from glmjax.chatglm.config import MARKERS
 from glmjax.chatglm.conversations import Conversations
-from glmjax.chatglm.messages import ASSISTANT, USER, Message, bare_pair, messages_of
+from glmjax.chatglm.messages import ASSISTANT, USER, Utterance, bare_pair, messages_of
 from glmjax.chatglm.text import Codec, Turns, prompt_text
 from glmjax.core.flat import boundaries, flatten
 from glmjax.core.pairs import Pairs
@@ -26,7 +26,7 @@ CHUNK = 512
 _ONCE_UNREAD = ("content", "input", "context", "passage", "system", "system_prompt")
 
 
-_Talk = tuple[str, str] | list[Message]
+_Talk = tuple[str, str] | list[Utterance]
 """A record's messages, or its question and answer if it has no more."""
 
 
@@ -34,8 +34,8 @@ def _texts(talk: _Talk) -> Sequence[str]:
     return talk if isinstance(talk, tuple) else [message.content for message in talk]
 
 
-def _as_messages(talk: _Talk) -> list[Message]:
-    return [Message(USER, talk[0]), Message(ASSISTANT, talk[1], True)] if isinstance(talk, tuple) else talk
+def _as_messages(talk: _Talk) -> list[Utterance]:
+    return [Utterance(USER, talk[0]), Utterance(ASSISTANT, talk[1], True)] if isinstance(talk, tuple) else talk
 
 
 class Loading:
@@ -51,7 +51,7 @@ class Loading:
         self.origins = RecordOrigins()
         self.has_turns = self._skips_replies = False
         self._columns: set[str] = set()
-        self.header = 1 + len(codec.ids(["\n"])[0])
+        self.header = codec.header_length()
 
     def parse(self, inputs: list[Input], bad: BadRecords, reading: ReadOptions) -> Iterator[tuple[Place, _Talk]]:
         """Yield the records that the version can express, and that have something to learn."""
@@ -69,7 +69,7 @@ class Loading:
                 else:
                     self.left_out.add(NOTHING_TO_LEARN, place_of(record))
 
-    def _messages(self, dialogue: Dialogue) -> list[Message] | None:
+    def _messages(self, dialogue: Dialogue) -> list[Utterance] | None:
         messages = messages_of(self.config, dialogue)
         self.has_turns |= len(messages) > 2
         learnt = [message.learn for message in messages if message.role == ASSISTANT]
@@ -97,7 +97,7 @@ class Loading:
 
     def _rounds(self, places: list[Place], talks: list[_Talk]) -> Pairs:
         if self.config.version == 2:
-            self._check_room(len(self.codec.ids([prompt_text(self.config, "")])[0]))
+            cuts.check_room(self.config, len(self.codec.ids([prompt_text(self.config, "")])[0]))
         texts = list(map(_texts, talks))
         questions = [(each[-2], [each[n : n + 2] for n in range(0, len(each) - 2, 2)]) for each in texts]
         prompts, answers = cuts.latest_rounds(self.codec, questions), self.codec.ids([each[-1] for each in texts])
@@ -116,16 +116,9 @@ class Loading:
         return self._last_replies(places, self.codec.exchanges(questions, answers))
 
     def _last_replies(self, places: list[Place], talks: list[Turns]) -> Pairs:
-        self._check_room(self.header + 1)
+        cuts.check_room(self.config, self.header + 1)
         pairs = [cuts.as_pair(self.config, turns, self.header) for turns in talks]
         return self._pairs(places, pairs, int(self.config.keep_cue))
-
-    def _check_room(self, template: int) -> None:
-        if (over := template - self.config.limits["prompt_lengths"]) >= 0:
-            raise ValueError(
-                f"max_source_length={self.config.max_source_length} leaves no room for a question beside the "
-                f"template; raise it above {self.config.max_source_length + over}"
-            )
 
     def _pairs(self, places: list[Place], pairs: list[cuts.CutPair], cue_length: int) -> Pairs:
         config, kept = self.config, pairs

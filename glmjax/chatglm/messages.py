@@ -11,7 +11,7 @@ _LOST = {"tool_calls": "tool_calls", "reasoning_content": "reasoning", "name": "
 _USE_CHAT = "or use glmjax.chat with the model's own template"
 
 
-class Message(NamedTuple):
+class Utterance(NamedTuple):
     """One checked message. Its `header` follows the role's id."""
 
     role: int
@@ -20,7 +20,7 @@ class Message(NamedTuple):
     header: str = "\n"
 
 
-def checked(dialogue: Dialogue) -> list[Message]:
+def checked(dialogue: Dialogue) -> list[Utterance]:
     """Return a dialogue's messages, and refuse one that has more than their text."""
     if dialogue.tools:
         raise ValueError(f"the record has tools, which would be lost; write them into the system message, {_USE_CHAT}")
@@ -34,7 +34,7 @@ def checked(dialogue: Dialogue) -> list[Message]:
                 raise ValueError(f"a message has {what}, which would be lost; write that into its content, {_USE_CHAT}")
         if weight not in (0, 1):
             raise ValueError(f"a reply has the weight {weight:g}, but ChatGLM's rows take only 0 and 1")
-        messages.append(Message(role, message["content"], weight == 1, message.get("metadata", "") + "\n"))
+        messages.append(Utterance(role, message["content"], weight == 1, message.get("metadata", "") + "\n"))
     return messages
 
 
@@ -51,13 +51,13 @@ def bare_pair(example: Example) -> tuple[str, str] | None:
     return None
 
 
-def messages_of(config: Config, example: Dialogue | Tokenized) -> list[Message]:
+def messages_of(config: Config, example: Dialogue | Tokenized) -> list[Utterance]:
     """Return an example's messages. Those for evaluation end with the reference, which may be empty."""
     if isinstance(example, Tokenized):
         raise ValueError("the record holds ready ids, to which ChatGLM's rows would add markers; use glmjax.chat")
     messages = checked(example)
     if config.phase != "train" and messages[-1].role != ASSISTANT:
-        messages.append(Message(ASSISTANT, "", True, "" if config.version > 2 else "\n"))
+        messages.append(Utterance(ASSISTANT, "", True, "" if config.version > 2 else "\n"))
     if not any(message.role == ASSISTANT for message in messages):
         raise ValueError("the conversation has no assistant message to learn")
     if config.version < 3:
@@ -65,7 +65,7 @@ def messages_of(config: Config, example: Dialogue | Tokenized) -> list[Message]:
     return messages
 
 
-def _check_rounds(config: Config, messages: list[Message], paired: bool) -> None:
+def _check_rounds(config: Config, messages: list[Utterance], paired: bool) -> None:
     """Versions 1 and 2 know only rounds of a question and its answer, and learn the last answer."""
     if any(message.role == SYSTEM for message in messages):
         lacks = "has no system message; write it into the question, or"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from numpy.typing import ArrayLike
 
 from glmjax.chatglm.config import Config
-from glmjax.chatglm.messages import ASSISTANT, USER, Message, checked
+from glmjax.chatglm.messages import ASSISTANT, USER, Utterance, checked
 from glmjax.core import checks
 from glmjax.core.recipe import recipe_of
 from glmjax.core.rows import as_array
@@ -47,7 +47,7 @@ def prompt_text(config: Config, query: str, history: History = ()) -> str:
     return gap.join([f"[Round {number}]{gap}问：{asked}{gap}答：{answer}" for number, (asked, answer) in turns])
 
 
-def parse_messages(messages: object) -> list[Message]:
+def parse_messages(messages: object) -> list[Utterance]:
     """Check one conversation."""
     return checked(parse_dialogue(messages))
 
@@ -82,7 +82,11 @@ class Codec:
         one, other = self.ids([prompt_text(self.config, query) for query in "12"])
         return next((n for n, (a, b) in enumerate(zip(one[::-1], other[::-1], strict=False)) if a != b), 0)
 
-    def turns(self, conversations: Sequence[Sequence[Message]]) -> list[Turns]:
+    def header_length(self) -> int:
+        """Count the ids that open a message without metadata: its role's, and those of a line break."""
+        return 1 + len(self.ids(["\n"])[0])
+
+    def turns(self, conversations: Sequence[Sequence[Utterance]]) -> list[Turns]:
         """Return each message's ids and whether to learn it, as `Conversations` takes them."""
         roles = self._role_ids()
         parts = iter(

@@ -112,9 +112,9 @@ def test_chatglm_uses_or_refuses_its_tokenizer(tmp_path):
     assert chatglm.preset("v4", tokenizer=holder(151343, **{"[gMASK]": 151331})) == chatglm.preset("v4")
     roles = "<|system|>", "<|user|>", "<|assistant|>", "<|observation|>"
     own = tokenizer(tmp_path, "<|endoftext|>", "[gMASK]", "<sop>", *roles)
-    config = chatglm.preset("v4", tokenizer=own, max_source_length=4, max_target_length=3)
+    config = chatglm.preset("v4", tokenizer=own, max_source_length=5, max_target_length=3)
     batch = glmjax.collate(config, chatglm.encode(config, own, ["a"], ["b"]))
-    assert (batch.tokens.tolist(), config.role_ids) == ([[1, 2, 7, 8, 4, 0, 0, 0]], (3, 4, 5, 6))
+    assert (batch.tokens.tolist(), config.role_ids) == ([[1, 2, 4, 7, 5, 8, 4, 0, 0]], (3, 4, 5, 6))
 
 
 def test_vocab_size_follows_the_ids_unless_it_is_given():
