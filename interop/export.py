@@ -16,9 +16,10 @@ from glmjax.core.draws import AnyArray
 from glmjax.core.recipe import recipe_of
 from glmjax.core.status import Status
 from glmjax.interop import arrays
+from glmjax.interop.answers import has_answers
 from glmjax.interop.convention import Columns, Int32Column, Trainer
 from glmjax.interop.square import Square, looks_back_only
-from glmjax.interop.trainers import find_trainer
+from glmjax.interop.trainers import find_trainer, groups
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -111,10 +112,10 @@ def _model_rows(batch: AnyBatch) -> AnyBatch:
 
 def _columns(trainer: Trainer, batch: AnyBatch, copy: bool = True) -> Columns:
     """Apply a convention to a batch of NumPy arrays or of tensors. The columns are of the same kind."""
-    columns = dict(trainer.columns(trainer, batch))
+    columns = dict((groups.columns if has_answers(batch) else trainer.columns)(trainer, batch))
     if trainer.mask == "none":
         squares = {name: column.mask for name, column in columns.items() if isinstance(column, Square)}
-        if not all(looks_back_only(mask) and not mask.start.any() for mask in squares.values()):
+        if not all(looks_back_only(mask) and mask.until is None and not mask.start.any() for mask in squares.values()):
             trainer.refuse("any but plain causal attention with mask='none'", "keep the mask")
         columns = {name: column for name, column in columns.items() if name not in squares}
     if trainer.flag_filler:
@@ -154,11 +155,13 @@ def _on_device(batch: AnyBatch, trainer: Trainer | None, copy: bool) -> AnyBatch
     """Export with torch's own operations, on the batch's device."""
     torch, shared = sys.modules["torch"], arrays.shared_with_torch(batch if trainer is None else _model_rows(batch))
     result: AnyBatch | Columns = shared
-    if trainer is not None:
+    tokens: AnyArray = shared.tokens
+    if trainer is not None and has_answers(batch):  # the host lays groups out anew
+        result = map_columns(lambda array: _tensor(array).to(tokens.device), to_numpy(batch, trainer))
+    elif trainer is not None:
         result = _columns(trainer, shared, copy)
     elif copy:
         result = jax.tree.map(torch.clone, shared)
-    tokens: AnyArray = shared.tokens
     if tokens.is_cuda:  # JAX may reuse the batch's memory, on its own stream, as soon as we let go of it
         torch.cuda.current_stream(tokens.device).synchronize()
     return result

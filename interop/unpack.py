@@ -5,6 +5,7 @@ import dataclasses
 from glmjax.core.batch import AnyBatch, BaseBatch, BatchType, Seq2SeqBatch
 from glmjax.core.draws import AnyArray
 from glmjax.core.mask import Mask
+from glmjax.interop.answers import has_answers
 from glmjax.interop.arrays import arange, array_module, fill_outside, last_of, take_windows
 from glmjax.interop.convention import Trainer, settings_of
 
@@ -53,6 +54,7 @@ def unpack(batch: BatchType, trim: bool = False, min_width: int = 0) -> BatchTyp
     """Return a batch with one segment a row. With `trim` it is only as wide as needed. A filler row stays one row.
 
     A packed batch's extras have an entry for each example. Other extras are repeated for each segment of their row.
+    Groups of answers lose theirs.
     """
     xp, start, pad = array_module(batch.tokens), batch.mask.start, settings_of(batch).pad_id or 0
     index = arange(start.shape[1], start)
@@ -63,6 +65,7 @@ def unpack(batch: BatchType, trim: bool = False, min_width: int = 0) -> BatchTyp
     stop = xp.where(last, batch.lengths[rows], xp.roll(first, -1))
     new = _SegmentRows(rows, first, stop, min_width if trim else len(index))
     number = arange(len(rows), rows) - xp.searchsorted(rows, rows)
+    extras = {} if has_answers(batch) else batch.extras
     fields = {
         "tokens": new.cut(batch.tokens, pad),
         "targets": new.cut(batch.targets, pad),
@@ -72,7 +75,7 @@ def unpack(batch: BatchType, trim: bool = False, min_width: int = 0) -> BatchTyp
         "lengths": new.lengths,
         "status": batch.status[rows],
         "objective": batch.objective[rows],
-        "extras": {name: extra[rows, number] if batch.packed else extra[rows] for name, extra in batch.extras.items()},
+        "extras": {name: extra[rows, number] if batch.packed else extra[rows] for name, extra in extras.items()},
         "packed": False,
     }
     if isinstance(batch, Seq2SeqBatch):

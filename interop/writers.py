@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from glmjax.interop.answers import TABLES
 from glmjax.interop.convention import Columns
 
 FORMAT, MINDRECORD = "glmjax-export", "batches.mindrecord"
@@ -68,7 +69,8 @@ def _record_arrays(columns: Columns) -> dict[str, np.ndarray]:
     arrays = arrays_of(columns)
     rows = len(next(iter(arrays.values())))
     inputs = {name: column for name, column in columns.items() if not isinstance(column, str)}
-    if others := [name for name, column in inputs.items() if np.shape(column)[:1] != (rows,)]:
+    others = [name for name, column in inputs.items() if np.shape(column)[:1] != (rows,)]
+    if others := others or [name for name in TABLES if name in arrays and arrays[name].ndim == 1]:
         raise ValueError(
             f"MindRecord holds rows, but there is not one entry a row in {', '.join(others)}; "
             "write npz files, or export packed rows to 'mindformers-packed'"

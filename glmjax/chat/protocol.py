@@ -9,7 +9,7 @@ from glmjax.chat import builder, source
 from glmjax.chat.config import Config
 from glmjax.chat.presets import ON_THE_COMMAND_LINE, PRESETS, preset
 from glmjax.chat.rows import Chats
-from glmjax.core.batch import AnyBatch, Batch
+from glmjax.core.batch import Batch
 from glmjax.core.draws import Stream
 from glmjax.core.facts import ExportSettings, Lengths, LoaderSettings
 from glmjax.core.packed import Packed
@@ -67,11 +67,6 @@ class ChatRecipe(Recipe[Config]):
 
     def export_settings(self) -> ExportSettings:
         return ExportSettings(pad_id=self.config.pad_id, example_width=self.config.seq_length)
-
-    def model_rows(self, batch: AnyBatch) -> AnyBatch:
-        if batch.mask.until is not None:
-            raise ValueError("the exports cannot express answers that share a prompt; set share_prompt=False")
-        return batch
 
     def _check_fit(self, chats: BaseRows, origin: Callable[[int], str]) -> None:
         """Refuse an overlong example that only `load` could cut or drop, such as a group of the user's own ids."""

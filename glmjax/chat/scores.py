@@ -1,6 +1,7 @@
 """Each answer's log-probability, and sums over groups, for losses such as DPO's. It works in JAX and in torch."""
 
 import functools
+from collections.abc import Mapping
 from types import ModuleType
 
 import jax
@@ -16,7 +17,7 @@ _LOGITS_AT_ONCE = 2**24
 """How many logits torch holds in float32 at a time."""
 
 
-def log_probs(batch: Batch, logits: AnyArray) -> AnyArray:
+def log_probs(batch: Batch | Mapping[str, AnyArray], logits: AnyArray) -> AnyArray:
     """Return float32 [B, A]: each answer's log-probability given its prompt, and 0 in the spare entries.
 
     That is the sum of its targets' log-probabilities times `batch.weights`, so `loss_per="example"` makes it their
@@ -24,7 +25,8 @@ def log_probs(batch: Batch, logits: AnyArray) -> AnyArray:
     with any axis sharded.
 
     Args:
-        batch: A batch of groups, from `collate` or `to_torch`.
+        batch: A batch of groups, from `collate` or `to_torch`; or a trainer's columns of one. The result has the
+            shape of its `answer_weights`, which for `hf` are a vector without spare entries.
         logits: [B, W, vocabulary], a JAX array or a torch tensor, in any precision. The result is of the same kind.
             If a fused kernel gives you each target's log-probability, pass that [B, W] instead.
 
@@ -34,22 +36,25 @@ def log_probs(batch: Batch, logits: AnyArray) -> AnyArray:
     >>> np.exp(log_probs(batch, jnp.zeros((1, 8, 4)))).round(4).tolist()  # each token has a chance of 1 in 4
     [[0.25, 0.0625]]
     """
-    count = _answer_groups(batch).shape[-1]
-    shape, rank = tuple(getattr(logits, "shape", ())), batch.tokens.ndim
-    if shape[:rank] != tuple(batch.tokens.shape) or len(shape) > rank + 1:
+    table, arrays = _answer_groups(batch).shape, _token_arrays(batch)
+    shape, rank = tuple(getattr(logits, "shape", ())), arrays[0].ndim
+    if shape[:rank] != tuple(arrays[0].shape) or len(shape) > rank + 1:
         got = list(shape) if shape else f"a {type(logits).__name__}"
-        raise ValueError(f"logits must have the batch's shape {list(batch.tokens.shape)} and a vocabulary, got {got}")
-    targets, weights, answers = (
-        _like(logits, each) for each in (batch.targets, batch.weights, batch.extras["answers"])
-    )
+        raise ValueError(f"logits must have the batch's shape {list(arrays[0].shape)} and a vocabulary, got {got}")
+    targets, weights, answers = (_like(logits, each) for each in arrays)
     xp = _library(logits)
     if len(shape) > rank:
         logits = (_jax_targets if xp is jnp else _torch_targets)(logits, xp.where(weights != 0, targets, 0))
-    return _sums(xp.where(weights != 0, logits, 0) * weights, answers, count)
+    values = xp.where(weights != 0, logits, 0) * weights
+    if len(table) < rank:  # the answers are numbered through all rows
+        values, answers = values.reshape(-1), answers.reshape(-1)
+    return _sums(values, answers, table[-1])
 
 
-def group_sums(batch: Batch, values: AnyArray) -> AnyArray:
+def group_sums(batch: Batch | Mapping[str, AnyArray], values: AnyArray) -> AnyArray:
     """Sum a value for each answer, [B, A], over each group: [B, K], with 0 in the spare entries.
+
+    For `hf`'s columns, both are vectors without spare entries.
 
     Weighted by `answer_weights`, the sum of a pair's log-probabilities is the chosen one less the rejected one.
 
@@ -62,14 +67,26 @@ def group_sums(batch: Batch, values: AnyArray) -> AnyArray:
     groups = _answer_groups(batch)
     if tuple(np.shape(values)) != tuple(groups.shape):
         raise ValueError(f"values must have one entry an answer, {list(groups.shape)}, got {list(np.shape(values))}")
+    if isinstance(batch, Mapping):
+        return _sums(values, _like(values, groups), max(groups.reshape(-1).tolist(), default=-1) + 1)
     return _sums(values, _like(values, groups), batch.extras["examples"].shape[-1] if batch.packed else 1)
 
 
-def _answer_groups(batch: Batch) -> AnyArray:
-    checks.made_by("batch", batch, Batch, "collate")
-    if "answer_groups" not in batch.extras:
+def _answer_groups(batch: Batch | Mapping[str, AnyArray]) -> AnyArray:
+    if not isinstance(batch, Mapping):
+        checks.made_by("batch", batch, Batch, "collate")
+    tables = batch if isinstance(batch, Mapping) else batch.extras
+    if "answer_groups" not in tables:
         raise ValueError("this batch has no answers to compare; build it with chat.preset('preference')")
-    return batch.extras["answer_groups"]
+    return tables["answer_groups"]
+
+
+def _token_arrays(batch: Batch | Mapping[str, AnyArray]) -> tuple[AnyArray, AnyArray, AnyArray]:
+    """Return each position's target, weight and answer. Megatron and MindFormers shift their labels in the data."""
+    if not isinstance(batch, Mapping):
+        return batch.targets, batch.weights, batch.extras["answers"]
+    targets, weights = ("shift_labels", "loss_weights") if "shift_labels" in batch else ("labels", "loss_mask")
+    return batch[targets], batch[weights], batch["answers"]
 
 
 def _library(array: AnyArray) -> ModuleType:

@@ -58,13 +58,14 @@ class Evaluating(Scoring):
         ignore_keys: Any = None,
         **generating: Any,
     ) -> Prediction:
+        if "answers" in inputs and not prediction_loss_only:
+            raise ValueError("groups of answers have a loss but no predictions; use evaluate, without compute_metrics")
         inputs = self._prepare_inputs(inputs)
         self._real_rows = len(inputs["input_ids"]) if inputs["real_tokens"] else 0
         losses = predictions = labels = None
         if (scored := inputs.get("scored", inputs)) is not None:
             with torch.no_grad(), self.compute_loss_context_manager():
-                tokens, outputs = self._token_losses(model, scored, need_logits=not prediction_loss_only)
-            weights = scored["loss_weights"]
+                tokens, weights, outputs = self._losses(model, scored, need_logits=not prediction_loss_only)
             sums = torch.stack([(tokens * weights).sum(1), weights.sum(1)]).cpu().double()
             self._loss_and_weight += sums.sum(1)
             if not prediction_loss_only:

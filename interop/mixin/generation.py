@@ -49,6 +49,9 @@ def generation_columns(loader: Loader, export: Export, step: int) -> Columns:
     if (held := _answers(rows)) is not None:
         real = np.flatnonzero(rows.is_example()).tolist() or [0]
         references = [held[0][row, : held[1][row]] for row in real]
+    elif "references" in batch.extras:
+        whole = zip(batch.extras["references"], batch.extras["reference_lengths"], strict=True)
+        references = [row[:length] for row, length in whole]
     elif batch.has(Status.CUT).any():
         raise ValueError(
             "predict_with_generate needs whole references, but the config cuts an example; raise its limit"

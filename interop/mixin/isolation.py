@@ -12,6 +12,7 @@ from transformers import PreTrainedModel
 
 from glmjax.core.batch import AnyBatch, Batch
 from glmjax.core.mask import Mask
+from glmjax.interop.answers import has_answers
 from glmjax.interop.convention import Trainer, settings_of
 from glmjax.interop.export import to_torch
 from glmjax.interop.mixin.loss import model_inputs
@@ -26,6 +27,8 @@ def choose_convention(model: PreTrainedModel, accelerator: Accelerator, batch: A
     """Return `hf` in the cheapest form that suits the model and batches like this one. All ranks must call it."""
     dtype = model.dtype if model.dtype in (torch.float16, torch.bfloat16) else torch.float32
     trainer = TRAINERS["hf"].replace(loss_weights=True, mask_dtype=dtype)
+    if has_answers(batch):
+        return _for_groups(model, accelerator, trainer, batch)
     shares_rows = batch.packed or settings_of(batch).attention_reset_id is not None
     if not (shares_rows and isinstance(batch, Batch)) or batch.labels_in_place or batch.for_generation:
         return trainer.replace(unpack=batch.packed)  # which gives each example a row
@@ -40,6 +43,37 @@ def choose_convention(model: PreTrainedModel, accelerator: Accelerator, batch: A
         f"{type(model).__name__} cannot keep packed examples apart ({'; '.join(findings)}). "
         "Give the loader no pack=, and a config that does not reset attention within a row"
     )
+
+
+def _for_groups(model: PreTrainedModel, accelerator: Accelerator, trainer: Trainer, batch: AnyBatch) -> Trainer:
+    """Share the prompt where a square mask can, and else repeat it. Any model takes one answer a row."""
+    assert isinstance(batch, Batch)
+    like, device = dataclasses.replace(batch, extras={}, packed=True), accelerator.device
+    for packing in sorted(_packings(model, like), key=lambda packing: packing != "square"):
+        candidate = trainer.replace(packing=packing)
+        fails = _probe(model, candidate, like, device) is not None
+        if packing == "square" and not fails:
+            fails = not _reads_positions(model, candidate, like, device)
+        if not accelerator.gather(torch.tensor([int(fails)], device=device)).any():
+            return candidate
+    return trainer.replace(unpack=True)
+
+
+def _reads_positions(model: PreTrainedModel, trainer: Trainer, like: Batch, device: torch.device) -> bool:
+    """Say whether an answer's logits follow its positions and not its place in the row, as ALiBi's do.
+
+    The same answer follows a prompt twice. The copies must be far closer than when the second is numbered by place.
+    """
+    ids = np.linspace(0, model.config.get_text_config().vocab_size, 2 * _LENGTH + 2, dtype=np.int32)[1:-1]
+    batch = _two_rows(like, np.concatenate([ids, ids[_LENGTH:]]))
+    index: Any = batch.mask.stop - 1
+    until: Any = np.where(index // _LENGTH == 1, 2, 3) * _LENGTH
+    positions: Any = np.stack([index[0] - _LENGTH * (index[0] >= 2 * _LENGTH), index[0]])
+    batch = dataclasses.replace(batch, positions=positions, mask=Mask(index * 0, index + 1, 3 * _LENGTH, until=until))
+    with _undisturbed(model, device):
+        logits = model(**model_inputs(to_torch(batch, trainer, device=device)))["logits"][:, -2 * _LENGTH :]
+    by_position, by_place = logits.float().unflatten(1, (2, _LENGTH)).diff(dim=1).flatten(1).norm(dim=1)
+    return bool(by_position < by_place / 4)
 
 
 def _packings(model: PreTrainedModel, batch: Batch) -> list[str]:

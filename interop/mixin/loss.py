@@ -5,10 +5,11 @@ from typing import NamedTuple
 import torch
 from transformers.utils import ModelOutput
 
+from glmjax.interop.answers import TABLES
 from glmjax.interop.convention import Columns
 
 IGNORED = -100
-_NOT_FOR_THE_MODEL = ("labels", "shift_labels", "loss_weights", "num_items_in_batch", "real_tokens")
+_NOT_FOR_THE_MODEL = ("labels", "shift_labels", "loss_weights", "num_items_in_batch", "real_tokens", "answers", *TABLES)
 
 
 class TokenLosses(NamedTuple):

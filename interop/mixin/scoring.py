@@ -4,11 +4,13 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 import torch
+from transformers.utils import ModelOutput
 
 from glmjax.core.batch import AnyBatch
 from glmjax.host.loader import Loader
+from glmjax.interop.answers import has_answers
 from glmjax.interop.convention import Columns, Trainer
-from glmjax.interop.mixin import loss
+from glmjax.interop.mixin import groups, loss
 from glmjax.interop.mixin.feed import Feed
 from glmjax.interop.mixin.isolation import choose_convention
 
@@ -41,17 +43,35 @@ class Scoring(Base):
         self, model: torch.nn.Module, inputs: Columns, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
         """Return this micro-batch's part of the step's loss. `num_items_in_batch` is the whole step's weight."""
-        tokens, outputs = self._token_losses(model, inputs, need_logits=return_outputs)
-        weights, share = inputs["loss_weights"], 1.0
+        losses, weights, outputs = self._losses(model, inputs, need_logits=return_outputs)
+        share = 1.0
         if num_items_in_batch is None:
             total = weights.sum()
         else:  # the ranks' gradients are averaged
             total, share = num_items_in_batch / self.args.world_size, 1 / self.args.gradient_accumulation_steps
-        value = (tokens * weights).sum() / torch.where(total > 0, total, 1)
+        value = (losses * weights).sum() / torch.where(total > 0, total, 1)
         owner = self if is_sft(type(self)) else self.model.config.get_text_config()
         balancing = loss.balancing_loss(outputs, getattr(owner, "router_aux_loss_coef", None))
         value = value + torch.as_tensor(balancing).to(value.device) * (share if inputs["real_tokens"] else 0)
         return (value, outputs) if return_outputs else value
+
+    def group_losses(self, inputs: Columns, logits: torch.Tensor) -> torch.Tensor:
+        """Override this to train on groups of answers: return a loss for each group, such as DPO's for each pair.
+
+        `inputs` are `hf`'s columns, which `chat.log_probs` and a reference model take as they are, and `logits` are
+        the model's. A step's loss is the mean over its groups, on all ranks and in all micro-batches.
+        """
+        raise ValueError(groups.NO_LOSS)
+
+    def _losses(self, model: torch.nn.Module, inputs: Columns, need_logits: bool) -> tuple[Any, Any, ModelOutput]:
+        """Return the losses of the tokens, or as one row those of the groups; their weights; and the outputs."""
+        if "answers" not in inputs:
+            tokens, outputs = self._token_losses(model, inputs, need_logits)
+            return tokens, inputs["loss_weights"], outputs
+        outputs = model(**loss.model_inputs(inputs), return_dict=True)
+        logits = outputs["logits"][:, -inputs["input_ids"].shape[1] :]
+        losses = groups.checked(self.group_losses(inputs, logits), inputs)[None]
+        return losses, torch.ones_like(losses), outputs
 
     def _token_losses(self, model: torch.nn.Module, inputs: Columns, need_logits: bool) -> loss.TokenLosses:
         if not is_sft(type(self)):
@@ -90,12 +110,17 @@ class Scoring(Base):
     def _prepare_inputs(self, inputs: Columns) -> Columns:
         """Keep the weights in float32. Under DeepSpeed the trainer casts every float to the model's type."""
         prepared = super()._prepare_inputs(inputs)
-        if "loss_weights" in inputs:
-            prepared["loss_weights"] = inputs["loss_weights"].to(self.args.device)
+        for name in inputs.keys() & {"loss_weights", "answer_weights"}:
+            prepared[name] = inputs[name].to(self.args.device)
         return prepared
 
     def _feed(self, loader: Loader) -> Feed:
         return Feed(loader, self._convention, self.args.dataloader_pin_memory)
 
     def _convention(self, batch: AnyBatch) -> Trainer:
+        if has_answers(batch):
+            if type(self).group_losses is Scoring.group_losses:
+                raise ValueError(groups.NO_LOSS)
+            if is_sft(type(self)) or self.args.label_smoothing_factor:
+                raise ValueError("group_losses gives the whole loss; use Trainer, without label_smoothing_factor")
         return choose_convention(self.model, self.accelerator, batch)

@@ -13,7 +13,7 @@ from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, get_last_checkpoin
 from glmjax.core import checks
 from glmjax.host.loader import Loader
 from glmjax.interop.convention import Columns
-from glmjax.interop.mixin import arguments, checkpoint
+from glmjax.interop.mixin import arguments, checkpoint, groups
 from glmjax.interop.mixin.evaluation import Evaluating, need_loader
 from glmjax.interop.mixin.scoring import Scoring, is_sft
 
@@ -42,7 +42,7 @@ class LoaderMixin(Evaluating):
       their default value. `SFTConfig`'s default `max_length` cuts nothing.
 
     In an override of `compute_loss`, the inputs are `hf`'s columns with "loss_weights" and the count of "real_tokens".
-    `num_items_in_batch` is the whole step's weight.
+    `num_items_in_batch` is the whole step's weight. Groups of answers need an override of `group_losses`.
 
     >>> import glmjax, tempfile, transformers
     >>> class MyTrainer(glmjax.interop.LoaderMixin, transformers.Trainer): ...
@@ -135,7 +135,7 @@ class LoaderMixin(Evaluating):
     ) -> tuple[list[Columns], torch.Tensor]:
         """Return a step's micro-batches, and their weight on all ranks together."""
         batches = list(itertools.islice(epoch_iterator, num_batches))
-        own = torch.stack([batch["loss_weights"].sum(dtype=torch.float64) for batch in batches]).sum(0, keepdim=True)
+        own = torch.stack([groups.step_weight(batch) for batch in batches]).sum(0, keepdim=True)
         return batches, self._sum_over_ranks(own)[0].float().to(device)
 
     def _track_num_input_tokens(self, inputs: Columns) -> None:

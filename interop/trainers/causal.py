@@ -71,6 +71,8 @@ def _need_causal(trainer: Trainer, batch: AnyBatch) -> None:
     trainer.need_decoder_only(batch)
     if batch.positions.ndim != 2 or not looks_back_only(batch.mask):
         trainer.refuse("two rows of positions or a two-way prefix", "choose this recipe's trainer, or 'hf'")
+    if "references" in batch.extras:
+        trainer.refuse("prompts to generate from", "export to 'hf'")
 
 
 def _padding_as_text(batch: AnyBatch, width: int) -> Mask:

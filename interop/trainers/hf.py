@@ -2,12 +2,12 @@
 
 from glmjax.core.batch import AnyBatch, BatchType, Seq2SeqBatch
 from glmjax.core.draws import AnyArray
-from glmjax.core.mask import Mask
 from glmjax.interop.arrays import arange, array_module, fill_outside, real_tokens
 from glmjax.interop.convention import Columns, Int32Column, Trainer, settings_of
 from glmjax.interop.flat import Flat, counts_each_segment
 from glmjax.interop.square import Square, looks_back_only
 from glmjax.interop.trainers.shifting import LeftPadded
+from glmjax.interop.trainers.windows import WindowedTrainer, square_mask
 from glmjax.interop.unpack import has_segments, is_joined, one_per_row, unpack
 
 _BOUNDARY_STEP = 16
@@ -46,7 +46,7 @@ def _padding_free(trainer: Trainer, batch: AnyBatch) -> Columns:
         "input_ids": flat.join(batch.tokens).reshape(shape),
         "position_ids": flat.positions.reshape(shape),
         **_causal_labels(trainer, targets),
-        **(_boundaries(flat.boundaries, int(flat.lengths.max())) if trim else _steady_boundaries(flat, batch)),
+        **(boundary_columns(flat.boundaries, int(flat.lengths.max())) if trim else _steady_boundaries(flat, batch)),
         "seq_idx": Int32Column(flat.numbers().reshape(shape)),
         "use_cache": False,
     }
@@ -60,7 +60,7 @@ def _padded(trainer: Trainer, batch: AnyBatch, square: bool) -> Columns:
     width = trainer.width(batch.lengths, batch.tokens)
     if width < batch.tokens.shape[1]:  # a column of padding can carry the last label
         width += bool(batch.weights[:, width - 1].any())
-    mask = Square(Mask(batch.mask.start[:, :width], batch.mask.stop[:, :width], width))
+    mask = Square(square_mask(trainer, batch, width))
     columns = {
         "input_ids": batch.tokens[:, :width],
         "attention_mask": mask if square else real_tokens(batch.lengths, width),
@@ -69,7 +69,7 @@ def _padded(trainer: Trainer, batch: AnyBatch, square: bool) -> Columns:
     }
     if len(batch) == 1 and not square and not counts_each_segment(batch):
         # Given a single row and no boundaries, flash attention would cut it wherever the positions restart.
-        columns |= _boundaries(arange(2, batch.lengths) * width, width)
+        columns |= boundary_columns(arange(2, batch.lengths) * width, width)
     return columns | _weights(trainer, batch, width)
 
 
@@ -81,7 +81,8 @@ def _causal_labels(trainer: Trainer, targets: AnyArray) -> Columns:
     return {"labels": labels} | ({"shift_labels": targets} if needed else {})
 
 
-def _boundaries(boundaries: AnyArray, longest: int) -> Columns:
+def boundary_columns(boundaries: AnyArray, longest: int) -> Columns:
+    """Return what flash attention reads to keep sequences apart."""
     column = Int32Column(boundaries)
     return {"cu_seq_lens_q": column, "cu_seq_lens_k": column, "max_length_q": longest, "max_length_k": longest}
 
@@ -89,7 +90,7 @@ def _boundaries(boundaries: AnyArray, longest: int) -> Columns:
 def _steady_boundaries(flat: Flat, batch: AnyBatch) -> Columns:
     """Add empty sequences, and call the width the longest length, so that a compiled model meets few shapes."""
     xp, ends = array_module(flat.boundaries), flat.boundaries
-    return _boundaries(xp.concat([ends, *[ends[-1:]] * (-len(ends) % _BOUNDARY_STEP)]), batch.tokens.shape[1])
+    return boundary_columns(xp.concat([ends, *[ends[-1:]] * (-len(ends) % _BOUNDARY_STEP)]), batch.tokens.shape[1])
 
 
 def _masked_lm(trainer: Trainer, batch: AnyBatch) -> Columns:
@@ -140,4 +141,4 @@ def _weights(trainer: Trainer, batch: AnyBatch, width: int) -> Columns:
 
 
 # Under eager attention transformers adds a square mask to the scores whatever its dtype.
-TRAINERS = (Trainer(name="hf", columns=columns, mask="additive", mask_dtype="float32", trim=True),)
+TRAINERS = (WindowedTrainer(name="hf", columns=columns, mask="additive", mask_dtype="float32", trim=True),)

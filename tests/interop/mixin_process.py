@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 import transformers
 
+from tests.interop.dpo import dpo_results
 from tests.interop.mixin import MySeq2SeqTrainer, arguments, examples, logged, tiny, weights
 
 
@@ -40,7 +41,7 @@ def results(folder, accumulation):
         predictions, labels, metrics = trainer.predict(examples(pack=16), max_new_tokens=2)
         found += [predictions[:, :2] if generate else predictions * (predictions != -100), labels, metrics["test_loss"]]
         trainer.preprocess_logits_for_metrics = None
-    return found
+    return found + dpo_results(folder, accumulation)
 
 
 class KillInStep4(transformers.TrainerCallback):
