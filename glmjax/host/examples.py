@@ -30,7 +30,7 @@ class Examples(abc.ABC):
     left_out: Mapping[str, int] | None = None
     """How many examples of good records `load` left out, by reason, such as `cuts.TOO_LONG`."""
     revised: str = ""
-    """Why an earlier release may have made other examples of the same records. A refused resume says so."""
+    """Why an earlier release may have made other examples of the same records. Its states resume with a warning."""
 
     @property
     @abc.abstractmethod

@@ -46,6 +46,8 @@ def tokenizer_for(config: BaseConfig, source: TokenizerOrPath) -> Tokenizer:
 def finish(examples: _Loaded, config: BaseConfig, tokenizer: Tokenizer) -> _Loaded:
     """Record on the examples what they were made with, so that a loader can check it, and report their cuts."""
     vars(examples).update(tokenizer_digest=tokenizer.digest, made_for=recipe_of(config).made_for())
+    if tokenizer.rules and not examples.revised:
+        vars(examples).update(revised=f"the tokenizer now keeps {tokenizer.rules:.40}")
     report_cuts(examples, config)
     return examples
 

@@ -68,9 +68,11 @@ def test_a_run_is_as_released(name, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "change"), REVISED.items())
-def test_a_state_whose_examples_were_corrected_says_why_it_cannot_resume(name, change, tmp_path):
+def test_a_state_whose_examples_were_corrected_resumes_and_says_so(name, change, tmp_path):
     loader, pin = RUNS[name](tmp_path), pinned(name)
-    with pytest.raises(ValueError, match=f"chatglm.load now {change}. Finish the run with that release, or go on from"):
-        loader.resume(pin["first_state"])
+    with pytest.warns(UserWarning, match=f"chatglm.load now {change}. The run goes on with the corrected examples"):
+        assert loader.resume(pin["first_state"]) == 1
+    with pytest.raises(ValueError, match="differ: seed was"):
+        loader.replace(seed=99).resume(pin["first_state"])
     with pytest.raises(ValueError, match="Restore that, or go on from step 1"):
         loader.resume(pin["state"] | {"run": pin["state"]["run"] | {"data.digest": "other"}})

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ _LONGEST_VALUE = 80
 class Loose(NamedTuple):
     """A setting that may differ from the saved one: in any way, or only by being among those of `equivalents()`.
 
-    Its `note` says why an earlier release may have saved another value.
+    A `note` says how this release corrects the data. An earlier release's state then resumes with the corrected data.
     """
 
     value: object
@@ -74,17 +75,24 @@ def load(
     now = dict(flatten(run))
     unsaved = {name: value for name, value in flatten(defaults) if name in now and name not in then}
     then = unsaved | dict(then) | {name: now[name] for name in free}
-    remedy = "Restore that"
+    notes = []
     for name, value in _leaves(run):
         if isinstance(value, Loose) and then.get(name) != now[name]:
             if value.accepts(then.get(name)):
                 then[name] = now[name]
             elif value.note and unsaved:
-                remedy = f"An earlier release saved the state, and {value.note}. Finish the run with that release"
+                then[name] = now[name]
+                notes.append(value.note)
     if changed := changes(then, now):
         raise ValueError(
             f"cannot resume, because the batches would differ: {'; '.join(changed)}. "
-            f"{remedy}, or go on from step {state.get('step')!r} without the state"
+            f"Restore that, or go on from step {state.get('step')!r} without the state"
         )
     step = checks.integer("the state's step", state.get("step"), high=2**63)
+    if notes:
+        warnings.warn(
+            f"an earlier release saved this state, and {'; '.join(dict.fromkeys(notes))}. The run goes on with the "
+            "corrected examples, which cannot be compared with the saved ones",
+            stacklevel=3,
+        )
     return step, checks.integer("the state's row", state.get("row"))
