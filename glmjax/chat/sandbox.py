@@ -1,16 +1,13 @@
-"""Jinja's sandbox, with what the transformers library gives a chat template, and limits of time and memory.
+"""Jinja's sandbox, with what the transformers library gives a chat template.
 
 A template sees only plain data, reaches no private attribute and changes nothing. This module needs jinja2, so it
 is imported only when a template is compiled.
 """
 
 import datetime
-import functools
 import json
-import re
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from typing import Any, NoReturn
+from collections.abc import Mapping
+from typing import Any
 
 import jinja2
 from jinja2 import nodes
@@ -19,24 +16,18 @@ from jinja2.parser import Parser
 from jinja2.runtime import Context, LoopContext, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
-from jinja2.visitor import NodeTransformer
+
+from glmjax.chat.limits import Meter, Metering, fail
 
 MAX_SOURCE = 2**18
-"""The most characters in a template. Published ones stay under 30,000."""
-MAX_SECONDS = 10.0
-"""The most CPU time for one conversation, after its first second."""
-MAX_BUILT = 2**28
-"""The most characters that a template may build for one conversation, in all. A list's item counts as eight."""
-_MAX_BITS = 2**12
+"""The most characters in a template. Usual ones have under 30,000."""
 
-# These are random, or pad to any width in a single call. No published template needs them.
+# These are random, or pad to any width in a single call. The usual templates need none of them.
 _WITHHELD_FILTERS = ("batch", "center", "pprint", "random", "round", "slice", "sum", "urlize", "wordwrap")
 _WITHHELD_METHODS = {"center", "expandtabs", "ljust", "rjust", "to_bytes", "translate", "zfill"}
 _TEXT_METHODS = {"endswith", "lstrip", "rstrip", "split", "startswith", "strip"}
 _LOOP_FIELDS = {"first", "index", "index0", "last"}
 _DICT_ATTRIBUTES = frozenset(dir(dict))
-_GROWING = {"format", "format_map", "indent", "join", "replace", "tojson"}
-_WIDE_FIELD = re.compile(r"%[-+ #.\d]*(\d{4}|\*)|%\([^)]*\)[-+ #.\d]*\d{4}|\{[^{}]*:[^{}]*(\d{4}|\{)")
 
 
 class _Generation(Extension):
@@ -49,26 +40,6 @@ class _Generation(Extension):
         return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True), lineno=line)
 
 
-class _Metering(NodeTransformer):
-    """Passes each loop, and each value that the sandbox does not see being built, through a filter that counts it."""
-
-    def visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
-        node = self.generic_visit(node)
-        match node:
-            case nodes.For():
-                node.iter = self._through("each item", node.iter)
-            case nodes.Concat():
-                return self._through("joined text", nodes.List(node.nodes, lineno=node.lineno))
-            case nodes.List() | nodes.Dict() | nodes.Tuple(ctx="load"):
-                return self._through("built value", node)
-            case nodes.Getitem(arg=nodes.Slice()):
-                return self._through("sliced value", node)
-        return node
-
-    def _through(self, name: str, node: nodes.Node) -> nodes.Filter:
-        return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)
-
-
 class _Variables(Namespace):
     """Jinja's `namespace`, which here holds no private name and does not print its content."""
 
@@ -79,15 +50,11 @@ class _Variables(Namespace):
 
     def __setitem__(self, name: str, value: object) -> None:
         if str(name).startswith("_"):
-            _raise(f"a namespace cannot hold the private name {name!r}")
+            fail(f"a namespace cannot hold the private name {name!r}")
         super().__setitem__(name, value)
 
     def __repr__(self) -> str:
         return "<Namespace>"
-
-
-def _raise(message: object) -> NoReturn:
-    raise jinja2.TemplateError(str(message))
 
 
 def _new_dict(*args: Any, **values: object) -> dict[object, object]:
@@ -121,24 +88,21 @@ class Sandbox(ImmutableSandboxedEnvironment):
         def today(form: str) -> str:
             return date.strftime(form[:100])
 
-        given = self.filters | {"tojson": _to_json}
-        self.filters = {
-            name: self._metered(name, each) for name, each in given.items() if name not in _WITHHELD_FILTERS
-        }
-        self.filters |= {"each item": self._each, "joined text": self._join, "built value": self._built}
-        self.filters["sliced value"] = self._sliced
+        self._meter = Meter()
+        self.concat = self._meter.concat  # type: ignore[method-assign]
+        kept = {name: each for name, each in self.filters.items() if name not in _WITHHELD_FILTERS}
+        self.filters = self._meter.filters(kept | {"tojson": _to_json})
         del self.globals["lipsum"]
         self.globals |= {
             "dict": _new_dict,
             "namespace": _Variables,
-            "raise_exception": _raise,
+            "raise_exception": fail,
             "strftime_now": today,
         }
-        self._restart()
         try:
             tree = self.parse(source)
             self.variables = {name.name for name in tree.find_all(nodes.Name) if name.ctx == "load"}
-            self._template = self.from_string(_Metering().visit(tree).set_environment(self))  # type: ignore[arg-type]
+            self._template = self.from_string(Metering().visit(tree).set_environment(self))  # type: ignore[arg-type]
         except jinja2.TemplateSyntaxError as error:
             raise ValueError(f"its line {error.lineno} is not valid: {error.message}") from None
         except (RecursionError, SyntaxError, MemoryError):
@@ -147,104 +111,26 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def render(self, variables: Mapping[str, object]) -> str:
         """Return the text. Whatever goes wrong in the template is raised as a ValueError."""
-        self._restart()
+        self._meter.restart()
         try:
             return self._template.render(variables)
         except Exception as error:  # a template's expression can raise anything
             raise ValueError(f"the chat template failed: {str(error)[:300]!r}") from None
 
-    def _restart(self) -> None:
-        self._left, self._watch_from, self._deadline = MAX_BUILT, time.monotonic() + min(1, MAX_SECONDS), 0.0
-
-    def _spend(self, size: int) -> None:
-        self._left -= size
-        if self._left < 0:
-            _raise(f"it builds more than {MAX_BUILT:,} characters")
-        if time.monotonic() > self._watch_from:  # the CPU's clock is slow to read
-            self._deadline = self._deadline or time.thread_time() + MAX_SECONDS
-            if time.thread_time() > self._deadline:
-                _raise(f"it runs for more than {MAX_SECONDS:g} seconds")
-
-    def _built(self, value: Any) -> Any:
-        """Count a value as it would be printed, so that a list which holds another twice counts it twice."""
-        if isinstance(value, (str, bytes)):
-            self._spend(len(value))
-        elif isinstance(value, (list, tuple, dict)):
-            self._spend(8 * len(value))
-            for item in (*value, *value.values()) if isinstance(value, dict) else value:
-                self._built(item)
-        return value
-
-    def _sliced(self, value: Sized) -> Sized:
-        self._spend(len(value) * (1 if isinstance(value, str) else 8))
-        return value
-
-    def _each(self, items: Iterable[object]) -> Iterator[object]:
-        for item in items:
-            self._spend(8)
-            yield item
-
-    def _join(self, parts: Iterable[object]) -> str:
-        return self.concat(map(str, parts))
-
-    def concat(self, parts: Iterable[str]) -> str:
-        texts = []
-        for text in parts:
-            self._left -= len(text)
-            if self._left < 0:
-                self._spend(0)
-            texts.append(text)
-        return "".join(texts)
-
-    def _foresee(self, name: str, subject: Any, arguments: list[Any]) -> None:
-        """Count beforehand what a call adds to its subject, if that can be far more than it is given."""
-        sizes = [abs(each) if isinstance(each, int) and "format" not in name else len(str(each)) for each in arguments]
-        if not (widest := max(sizes, default=0)):
-            return
-        text = str(subject)
-        if "format" in name and _WIDE_FIELD.search(text):
-            _raise("it pads a field to 1,000 characters or more")
-        places = {"format": text.count("%") + text.count("{"), "replace": text.count(str(arguments[0]))}
-        self._spend(widest * (len(subject) if name == "join" else places.get(name.removesuffix("_map"), len(text))))
-
-    def _metered(self, name: str, function: Callable[..., object]) -> Callable[..., object]:
-        first = int(hasattr(function, "jinja_pass_arg"))  # Jinja passes some filters its context
-
-        @functools.wraps(function)
-        def metered(*args: Any, **options: Any) -> object:
-            if name in _GROWING:
-                if name == "join":
-                    args = (*args[:first], list(args[first]), *args[first + 1 :])
-                self._foresee(name, args[first], [*args[first + 1 :], *options.values()])
-            return self._built(function(*args, **options))
-
-        return metered
-
     def call(self, context: Context, function: Any, /, *args: Any, **options: Any) -> object:
-        self._spend(8)
+        self._meter.spend(8)
         for name in ("_loop_vars", "_block_vars"):  # for functions that take Jinja's context, which none here does
             options.pop(name, None)
         if type(function) is Macro:
             return function(context.eval_ctx, *args, **options)
         subject = getattr(getattr(function, "__wrapped__", function), "__self__", None)
         if not isinstance(subject, (str, bytes)):
-            return self._built(super().call(context, function, *args, **options))
-        if function.__name__ == "join" and args:
-            args = (list(args[0]),)
-            self._foresee("join", args[0], [subject])
-        elif function.__name__ in _GROWING:
-            self._foresee(function.__name__, subject, [*args, *options.values()])
-        return self._built(function(*args, **options))
+            return self._meter.built(super().call(context, function, *args, **options))
+        return self._meter.call_method(subject, function, *args, **options)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> object:
-        if isinstance(left, int) and isinstance(right, int):
-            if (left.bit_length() * right if operator == "**" else left.bit_length() + right.bit_length()) > _MAX_BITS:
-                _raise(f"it computes a number of more than {_MAX_BITS:,} bits")
-        elif operator == "*" and isinstance(times := left if isinstance(left, int) else right, int):
-            self._spend(max(times, 0) * len(str(right if times is left else left)))
-        elif operator == "%" and isinstance(left, str | bytes):
-            self._foresee("format", left, [right])
-        return self._built(self.binop_table[operator](left, right))
+        self._meter.foresee_operator(operator, left, right)
+        return self._meter.built(self.binop_table[operator](left, right))
 
     def is_safe_attribute(self, obj: object, attr: str, value: object) -> bool:
         return attr not in _WITHHELD_METHODS and super().is_safe_attribute(obj, attr, value)

@@ -20,8 +20,8 @@ from glmjax.host.origins import RecordOrigins, place_of
 from glmjax.host.ragged import Ragged
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
 
-CHUNK = 512
-"""How many records are in memory as text at a time."""
+CHUNK = 64
+"""How many records are encoded at a time. Many more would keep the garbage collector busy."""
 
 
 class _ChatReader:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from glmjax.chat import sandbox
+from glmjax.chat import limits, sandbox
 
 
 def render(source, **variables):
@@ -94,13 +94,13 @@ def doubling(first, step):
     ids=lambda each: each[-40:],
 )
 def test_a_template_cannot_grow_without_end(monkeypatch, source, limit):
-    monkeypatch.setattr(sandbox, "MAX_BUILT", 100_000)
+    monkeypatch.setattr(limits, "MAX_BUILT", 100_000)
     with pytest.raises(ValueError, match=limit):
         render(source)
 
 
 def test_a_slow_template_is_stopped(monkeypatch):
-    monkeypatch.setattr(sandbox, "MAX_SECONDS", 0.01)
+    monkeypatch.setattr(limits, "MAX_SECONDS", 0.01)
     with pytest.raises(ValueError, match=r"more than 0\.01 seconds"):
         render("{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}")
 
