@@ -1,6 +1,7 @@
 """Chat batches in every trainer's convention: each answer gets the log-probability that it has in a row of its own."""
 
 import functools
+import json
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 
 import glmjax
 from glmjax import chat
+from glmjax.cli import main
 from glmjax.interop import TRAINERS, AscendSource, TorchBatches, to_numpy, to_torch, write_batches
 from tests.chat.test_groups import ANSWERS, PROMPTS, REWARDS, ROWS, SEPARATE, SHARED
 from tests.interop import tiny_models
@@ -160,6 +162,7 @@ def test_every_trainer_takes_a_chat_batch_or_refuses_it(trainer):
             assert labels[columns.get("loss_mask", labels != -100) != 0].tolist() == scored
 
 
+@pytest.mark.slow
 def test_loaders_give_each_pair_once_and_files_keep_one_shape(tmp_path):
     pairs = chat.Chats.from_groups(PROMPTS[:2] * 3, ANSWERS[:2] * 3, [[n, -n] for n in range(1, 7)])
     loader = glmjax.Loader(pairs, SHARED, batch_size=2, pack=16, epochs=1)
@@ -171,3 +174,14 @@ def test_loaders_give_each_pair_once_and_files_keep_one_shape(tmp_path):
         np.testing.assert_equal(dict(stored), to_numpy(glmjax.collate(SHARED, *loader[0]), "hf"))
     (shapes,) = {tuple(array.shape for array in step) for step in AscendSource(loader, "mindformers-packed")}
     assert shapes[0] == (2, 32)
+
+
+@pytest.mark.slow
+def test_the_command_exports_a_file_of_pairs(tmp_path):
+    (path := tmp_path / "pairs.json").write_text(json.dumps([{"instruction": "Hi", "chosen": "Yo", "rejected": "N"}]))
+    run = [str(path), "--preset", "chat-preference", "--set", "seq_length=16", "--batch-size", "1", "--pack", "16"]
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(["export", *run, "--trainer", "megatron-packed", "--out", str(tmp_path / "out")])
+    with np.load(tmp_path / "out" / "step-00000000.npz") as stored:
+        found = {weight: glmjax.load_tokenizer().decode(ids) for weight, (_, ids) in sequences(dict(stored)).items()}
+    assert found == {1: "Yo<|user|>", -1: "N<|user|>"}

@@ -89,6 +89,7 @@ def test_dpo_is_the_mean_over_a_steps_pairs_in_a_form_that_suits_the_model(tmp_p
     assert_close(trainer.evaluate(loader)["eval_loss"], sum(loss(plain, number).item() for number in range(9)) / 9)
 
 
+@pytest.mark.slow
 def test_groups_need_a_loss_for_each_and_have_no_predictions(tmp_path):
     class Mean(MyDPO):
         def group_losses(self, inputs, logits):
