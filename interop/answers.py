@@ -37,15 +37,16 @@ class Sequences:
     """
 
     def __init__(self, batch: BaseBatch) -> None:
-        answers = np.asarray(batch.extras["answers"])
-        changes = np.ones(answers.shape, bool)
-        np.not_equal(answers[:, 1:], answers[:, :-1], out=changes[:, 1:])
-        edges = np.append(np.flatnonzero(changes), answers.size)
+        answers, width = np.asarray(batch.extras["answers"]).ravel(), batch.tokens.shape[1]
+        changes = np.empty(len(answers) + 1, bool)
+        np.not_equal(answers[1:], answers[:-1], out=changes[1:-1])
+        changes[::width] = True
+        (edges,) = changes.nonzero()
         (runs,) = (answers.take(edges[:-1]) >= 0).nonzero()
         start, stop, self.numbers = edges[runs], edges[runs + 1], np.arange(len(runs), dtype=np.int32)
         if not len(runs):
             start, stop, self.numbers = np.array([0]), np.array([1]), np.array([-1], np.int32)
-        first = start - start % answers.shape[1] + np.asarray(batch.mask.start).take(start)
+        first = start - start % width + np.asarray(batch.mask.start).take(start)
         starts, stops = np.empty((2, len(start), 2), np.intp)
         starts[:, 0], stops[:, 0] = first, first + np.asarray(batch.positions).take(start)
         starts[:, 1], stops[:, 1] = start, stop
@@ -56,8 +57,14 @@ class Sequences:
         """Return [B, W] as a new array [1, N]."""
         return np.concatenate(list(map(np.ravel(np.asarray(array)).__getitem__, self._parts)))[None]
 
-    def answers(self) -> np.ndarray:
+    def positions(self, dtype: str) -> np.ndarray:
+        """Return [1, N], from 0 in each sequence."""
+        lengths = self.sizes.sum(1).tolist()
+        count = np.arange(max(lengths), dtype=dtype)
+        return np.concatenate([count[:length] for length in lengths])[None]
+
+    def answers(self, dtype: str) -> np.ndarray:
         """Return [1, N]: each token's index into `batch_tables`, or -1."""
-        numbers = np.full(self.sizes.shape, -1, np.int32)
+        numbers = np.full(self.sizes.shape, -1, dtype)
         numbers[:, 1] = self.numbers
         return numbers.repeat(self.sizes.ravel())[None]

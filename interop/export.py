@@ -113,6 +113,7 @@ def _model_rows(batch: AnyBatch) -> AnyBatch:
 def _columns(trainer: Trainer, batch: AnyBatch, copy: bool = True) -> Columns:
     """Apply a convention to a batch of NumPy arrays or of tensors. The columns are of the same kind."""
     columns = dict((groups.columns if has_answers(batch) else trainer.columns)(trainer, batch))
+    copy = copy and not (has_answers(batch) and groups.is_flat(trainer))
     if trainer.mask == "none":
         squares = {name: column.mask for name, column in columns.items() if isinstance(column, Square)}
         if not all(looks_back_only(mask) and mask.until is None and not mask.start.any() for mask in squares.values()):

@@ -53,7 +53,8 @@ def _for_groups(model: PreTrainedModel, accelerator: Accelerator, trainer: Train
         candidate = trainer.replace(packing=packing)
         fails = _probe(model, candidate, like, device) is not None
         if packing == "square" and not fails:
-            by_place = getattr(model.config, "window_size", None)  # GPT-Neo's window, which is longer than the probe
+            text = model.config.get_text_config()
+            by_place = getattr(text, "window_size", None)  # GPT-Neo's window, which is longer than the probe
             fails = bool(by_place) or not _reads_positions(model, candidate, like, device)
         if not accelerator.gather(torch.tensor([int(fails)], device=device)).any():
             return candidate

@@ -9,7 +9,7 @@ from glmjax.core.draws import AnyArray
 from glmjax.core.flat import boundaries
 from glmjax.host.contexts import repeat_contexts
 from glmjax.interop.answers import TABLES, Sequences, batch_numbers, batch_tables
-from glmjax.interop.arrays import fill_outside, real_tokens
+from glmjax.interop.arrays import real_tokens
 from glmjax.interop.convention import Columns, Int32Column, Trainer, settings_of
 from glmjax.interop.trainers import causal, hf
 from glmjax.interop.unpack import unpack
@@ -31,9 +31,14 @@ def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
     return own | {"answers": answers} | {name: batch.extras[name] for name in TABLES}
 
 
+def is_flat(trainer: Trainer) -> bool:
+    """Say whether a trainer is `hf` in its default form. Its columns of groups are new arrays, and need no copy."""
+    return trainer.columns is hf.columns and trainer.packing == "flat" and trainer.trim and not trainer.unpack
+
+
 def _hf(trainer: Trainer, batch: Batch) -> Columns:
     """There are no `labels`, from which a model would compute a loss that teaches the rejected answers too."""
-    if trainer.packing == "flat" and trainer.trim and not trainer.unpack:
+    if is_flat(trainer):
         return _flat(trainer, batch)
     if trainer.packing != "square" or trainer.unpack:
         batch = _repeated(trainer, batch)
@@ -51,15 +56,18 @@ def _flat(trainer: Trainer, batch: Batch) -> Columns:
     """The default form, copied straight from the shared rows, which is several times faster than repeating them."""
     sequences = Sequences(batch)
     lengths, weights = sequences.sizes.sum(1), sequences.join(batch.weights)
+    tokens = sequences.join(batch.tokens).astype(trainer.integers, copy=False)
+    labels = np.full_like(tokens, trainer.ignore)
+    np.copyto(labels[:, :-1], tokens[:, 1:], where=weights[:, :-1] != 0)  # a target is the next token of its answer
     return {
-        "input_ids": sequences.join(batch.tokens),
-        "position_ids": sequences.join(batch.positions),
-        "shift_labels": fill_outside(sequences.join(batch.targets), weights != 0, trainer.ignore),
+        "input_ids": tokens,
+        "position_ids": sequences.positions(trainer.integers),
+        "shift_labels": labels,
         **hf.boundary_columns(boundaries(lengths), int(lengths.max())),
         "seq_idx": Int32Column(np.arange(len(lengths), dtype=np.int32).repeat(lengths)[None]),
         "use_cache": False,
         "loss_weights": weights,
-        "answers": sequences.answers(),
+        "answers": sequences.answers(trainer.integers),
     }
 
 

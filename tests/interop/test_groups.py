@@ -1,6 +1,7 @@
 """Chat batches in every trainer's convention: each answer gets the log-probability that it has in a row of its own."""
 
 import functools
+import itertools
 import json
 
 import numpy as np
@@ -90,6 +91,9 @@ def test_only_a_square_mask_keeps_the_prompt_shared_and_no_form_has_labels():
         "answer_orders": [0, 1],
         "answer_weights": [1, -1],
     }
+    arrays = [column for column in flat.values() if isinstance(column, np.ndarray)]
+    assert all(each.flags.writeable and each.flags.c_contiguous for each in arrays)
+    assert not any(np.shares_memory(*two) for two in itertools.combinations(arrays, 2))
     assert square["input_ids"].tolist() == [[1, 2, 3, 4, 3, 5, 6]] and "labels" not in square
     with pytest.raises(ValueError, match="plain causal attention"):
         to_numpy(batch, "hf", packing="square", mask="none")
