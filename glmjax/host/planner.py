@@ -1,7 +1,8 @@
 """Chooses which examples share a row.
 
 The plan is made over the histogram of lengths: a way to fill a row is found once and used as
-often as the examples allow, so its cost hardly grows with their number.
+often as the examples allow, so its cost hardly grows with their number. Each row starts with the longest
+example left, and a subset-sum search completes it.
 """
 
 from bisect import bisect_right

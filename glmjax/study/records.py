@@ -1,4 +1,22 @@
-"""Run records: what a run's batches depend on, and their hashes. docs/reproducibility.md has the format."""
+"""Run records: what a run's batches depend on, and their hashes.
+
+A record is JSON Lines in ASCII, with lines of up to 64 MiB. This is version 1, which later releases also read. The
+first line has:
+
+    format, version  "glmjax run record" and 1
+    steps            Start, stop and stride of the steps that follow
+    run              All that the batches depend on, as in `loader.state`. A long value is hashed
+    config           Every option in full
+    versions         Those of glmjax, Python and the libraries, and the back end
+
+Each further line is one step:
+
+    step    Its number
+    hash    The first 16 hexadecimal digits of a SHA-256. For each field in order of name, it hashes a line such as
+            "tokens int32[8, 128]" and then the array's little-endian bytes in C order
+    layout  The dtype and shape of each field. Only these fields are compared, so a release may add others
+    rows    For each field, the CRC-32 of each row, as little-endian uint32 in Base64. They locate a difference
+"""
 
 import base64
 import contextlib
