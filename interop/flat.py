@@ -5,24 +5,28 @@ from glmjax.core.draws import AnyArray
 from glmjax.interop.arrays import arange, array_module, repeat
 from glmjax.interop.convention import Trainer
 
-_Parts = list[tuple[slice, slice]]
-"""A stretch of each of some rows."""
+
+def _real_parts(batch: AnyBatch) -> list[slice]:
+    """Return the stretches without padding, counted through the rows. Most packed rows are full, so they are few."""
+    parts, start, width = [], 0, batch.tokens.shape[1]
+    for row, length in enumerate(batch.lengths.tolist()):
+        if length < width or row == len(batch.lengths) - 1:
+            parts.append(slice(start, row * width + length))
+            start = (row + 1) * width
+    # No model takes an empty row, so of a batch of filler one token stays.
+    return [part for part in parts if part.start < part.stop] or [slice(1)]
 
 
-def _real_parts(batch: AnyBatch) -> _Parts:
-    """Leave out the padding. No model takes an empty row, so of a batch of filler one token stays."""
-    parts = [(slice(row, row + 1), slice(length)) for row, length in enumerate(batch.lengths.tolist()) if length]
-    return parts or [(slice(1), slice(1))]
+def _join(array: AnyArray, parts: list[slice]) -> AnyArray:
+    line = array.reshape(-1)
+    return (line[parts[0]] if len(parts) == 1 else array_module(line).concat([line[part] for part in parts]))[None]
 
 
-def _join(array: AnyArray, parts: _Parts) -> AnyArray:
-    return array_module(array).concat([array[part] for part in parts], axis=1)
-
-
-def counts_each_segment(batch: AnyBatch, real: _Parts | None = None) -> bool:
+def counts_each_segment(batch: AnyBatch) -> bool:
     """Say whether positions count from 0 in each segment, and restart nowhere else."""
     differs = batch.positions + batch.mask.start != arange(batch.tokens.shape[1], batch.lengths)
-    return not array_module(differs).count_nonzero(_join(differs, real or _real_parts(batch)))
+    count = array_module(differs).count_nonzero
+    return not (count(differs) and count(_join(differs, _real_parts(batch))))
 
 
 class Flat:
@@ -39,22 +43,22 @@ class Flat:
     """
 
     def __init__(self, trainer: Trainer, batch: AnyBatch, trim: bool, square: str) -> None:
-        xp, real, positions = array_module(batch.tokens), _real_parts(batch), batch.positions
-        if not counts_each_segment(batch, real):
+        xp, positions = array_module(batch.tokens), batch.positions
+        if not counts_each_segment(batch):
             trainer.refuse(
                 "positions and attention that restart at different tokens without a square mask",
                 f"give reset_position_ids and reset_attention_mask the same value, or {square}",
             )
         if not trim:
             positions = arange(positions.shape[1], positions) - xp.minimum(batch.mask.start, batch.lengths[:, None])
-        self._kept = real if trim else [(slice(row, row + 1), slice(None)) for row in range(len(batch))]
+        self._kept = _real_parts(batch) if trim else [slice(None)]
         self.positions = self.join(positions)
-        (starts,) = xp.where(self.positions[0] == 0)
-        self.boundaries = xp.concat([starts, xp.full_like(starts[:1], self.positions.shape[1])])
+        opens = self.positions[0] == 0
+        (self.boundaries,) = xp.where(xp.concat([opens, opens[:1]]))  # the first token opens one, so N is marked too
         self.lengths = self.boundaries[1:] - self.boundaries[:-1]
 
     def join(self, array: AnyArray) -> AnyArray:
-        """Return [B, W] as a new array [1, N]."""
+        """Return [B, W] as [1, N], which may be a view of it."""
         return _join(array, self._kept)
 
     def numbers(self) -> AnyArray:

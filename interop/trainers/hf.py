@@ -3,7 +3,7 @@
 from glmjax.core.batch import AnyBatch, BatchType, Seq2SeqBatch
 from glmjax.core.draws import AnyArray
 from glmjax.core.mask import Mask
-from glmjax.interop.arrays import arange, array_module, fill_outside, real_tokens
+from glmjax.interop.arrays import arange, array_module, cast, fill_outside, real_tokens
 from glmjax.interop.convention import Columns, Int32Column, Trainer, settings_of
 from glmjax.interop.flat import Flat, counts_each_segment
 from glmjax.interop.square import Square, looks_back_only
@@ -26,13 +26,14 @@ def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
         return {"input_ids": left.move(batch.tokens, settings_of(batch).pad_id or 0), "attention_mask": left.real}
     if batch.labels_in_place:
         return _masked_lm(trainer, batch)
+    two_way = batch.mask.form != "causal" and not looks_back_only(batch.mask)
     if trainer.unpack:
         batch = unpack(batch, trainer.trim)
     elif is_joined(batch) or settings_of(batch).attention_reset_id is not None:
-        if trainer.packing == "square" or not looks_back_only(batch.mask):
+        if trainer.packing == "square" or two_way:
             return _padded(trainer, batch, square=True)
         return _padding_free(trainer, batch)
-    return _padded(trainer, batch, square=not looks_back_only(batch.mask))
+    return _padded(trainer, batch, square=two_way)
 
 
 def _padding_free(trainer: Trainer, batch: AnyBatch) -> Columns:
@@ -40,8 +41,8 @@ def _padding_free(trainer: Trainer, batch: AnyBatch) -> Columns:
     trim = trainer.trim and trainer.packing == "flat"
     flat = Flat(trainer, batch, trim, square="pass packing='square'")
     shape = batch.tokens.shape if trainer.packing == "rows" else (1, -1)
-    scored = flat.join(_scored(trainer, batch))
-    targets = fill_outside(flat.join(batch.targets), scored, trainer.ignore).reshape(shape)
+    scored = _scored(trainer, batch)
+    targets = flat.join(fill_outside(cast(batch.targets, "int32", copy=True), scored, trainer.ignore)).reshape(shape)
     columns = {
         "input_ids": flat.join(batch.tokens).reshape(shape),
         "position_ids": flat.positions.reshape(shape),
