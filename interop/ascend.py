@@ -62,10 +62,15 @@ class AscendSource:
             later, own_step = divmod(taken + step, len(loader))
             loader = on_pass(loader, self.loader.pass_number + later)
             arrays = self._arrays(loader, own_step)
+            if list(arrays) != self.column_names:
+                raise ValueError(
+                    f"MindSpore binds columns by position, but step {own_step} has {list(arrays)} and the first has "
+                    f"{self.column_names}; for 'hf', pass loss_weights=True, which always adds shift_labels"
+                )
             if step == self.steps[-1] and not loader.evaluation:
                 self._taken = taken + len(self)
             yield tuple(arrays.values())
 
     def _arrays(self, loader: Loader, step: int) -> dict[str, np.ndarray]:
         columns = to_numpy(collate_step(loader, step), self.trainer)
-        return {name: column for name, column in columns.items() if not isinstance(column, str)}
+        return {name: np.asarray(column) for name, column in columns.items() if not isinstance(column, str)}

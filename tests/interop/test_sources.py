@@ -90,6 +90,15 @@ def test_ascend_source_goes_on_with_each_pass_and_cannot_be_indexed():
         AscendSource(pairs_loader(V1), "mindformers")
 
 
+def test_ascend_source_refuses_columns_that_would_move():
+    rows = glmjax.Rows.from_lists([[11, 12, 13], [21, 22, 23]], loss_masks=[[1, 1, 1], [1, 1, 0]])
+    loader = glmjax.Loader(rows, glmjax.causal.Config(eod_id=9), 1, order="sequential")
+    with pytest.raises(ValueError, match=r"step 1 has .* pass loss_weights=True"):
+        list(AscendSource(loader, "hf"))
+    first, second = AscendSource(loader, "hf", loss_weights=True)
+    assert [column.shape for column in first] == [column.shape for column in second]
+
+
 def test_evaluation_over_two_ranks_has_each_example_once_and_flags_filler():
     loaders = [pairs_loader(V2.replace(phase="eval"), rank=rank, world_size=2) for rank in (0, 1)]
     rows = [row for loader in loaders for row in AscendSource(loader, "mindformers", flag_filler=True)]
