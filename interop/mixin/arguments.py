@@ -100,6 +100,8 @@ def training_loader(loader: Loader, args: TrainingArguments, written: int | None
             "train_dataset must be a loader for training, without pass_number, so that each epoch is a new one; "
             "check its part= and its config's phase"
         )
+    if not loader.steps:
+        raise ValueError("train_dataset has no steps to train on; raise its steps=")
     _agree_on_length(loader, args)
     end = {"epochs": None, "steps": args.max_steps} if loader.epoch_rows is None else {"epochs": 1, "steps": None}
     own = _on_ranks(loader, args, accumulation, **end)

@@ -18,6 +18,8 @@ Prediction = tuple[torch.Tensor | None, torch.Tensor | None, torch.Tensor | None
 class Evaluating(Scoring):
     """Runs the trainer's own loop on a `Feed`, with a loss weighted over the whole pass, and without filler."""
 
+    _gen_kwargs: dict[str, Any]  # Seq2SeqTrainer's own
+
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         if isinstance(eval_dataset, str) and isinstance(self.eval_dataset, Mapping):
             eval_dataset = self.eval_dataset[eval_dataset]
@@ -60,23 +62,29 @@ class Evaluating(Scoring):
     ) -> Prediction:
         inputs = self._prepare_inputs(inputs)
         self._real_rows = len(inputs["input_ids"]) if inputs["real_tokens"] else 0
-        losses = predictions = labels = None
-        if (scored := inputs.get("scored", inputs)) is not None:
-            with torch.no_grad(), self.compute_loss_context_manager():
-                tokens, outputs = self._token_losses(model, scored, need_logits=not prediction_loss_only)
-            weights = scored["loss_weights"]
-            sums = torch.stack([(tokens * weights).sum(1), weights.sum(1)]).cpu().double()
-            self._loss_and_weight += sums.sum(1)
-            if not prediction_loss_only:
-                predictions, labels = outputs["logits"], scored["labels"]
-                if "loss" in self.args.include_for_metrics:
-                    losses = (sums[0] / sums[1]).nan_to_num().float().to(weights.device)
-        if "references" in inputs:
-            prompts = {name: inputs[name] for name in ("input_ids", "attention_mask")}
-            predictions, labels = super().prediction_step(model, prompts, False, **generating)[1], inputs["references"]
-            if predictions is not None and not self.model.config.is_encoder_decoder:
-                predictions = predictions[:, prompts["input_ids"].shape[1] :]
-        return losses, predictions, labels
+        scored = inputs.get("scored", inputs)
+        losses, logits, labels = (None,) * 3 if scored is None else self._score(model, scored, prediction_loss_only)
+        if "prompts" not in inputs:
+            return losses, logits, labels
+        generating = generating or self._gen_kwargs
+        prompts = {name: value for name, value in inputs["prompts"].items() if name not in generating}
+        generated = super().prediction_step(model, prompts, False, **generating)[1]
+        if generated is not None and not self.model.config.is_encoder_decoder:
+            generated = generated[:, prompts["input_ids"].shape[1] :]
+        return losses, generated, inputs["references"]
+
+    def _score(self, model: torch.nn.Module, inputs: Columns, loss_only: bool) -> Prediction:
+        """Add to the pass's loss. It comes from `compute_loss`, as in training, so that an override counts."""
+        weight, weights, losses = self._weight_on_all_ranks([inputs]), inputs["loss_weights"], None
+        with torch.no_grad(), self.compute_loss_context_manager():
+            result = self.compute_loss(model, dict(inputs), return_outputs=not loss_only, num_items_in_batch=weight)
+            if not loss_only and "loss" in self.args.include_for_metrics:
+                tokens = self._token_losses(model, inputs, need_logits=True).losses
+                losses = ((tokens * weights).sum(1) / weights.sum(1)).nan_to_num()
+        if weight:
+            loss = result if loss_only else result[0]
+            self._loss_and_weight += weight.item() * torch.tensor([loss.item(), 1], dtype=torch.float64)
+        return (None, None, None) if loss_only else (losses, result[1]["logits"], inputs["labels"])
 
     def _predicting_feed(self, loader: Loader) -> Feed:
         feed = self._feed(arguments.one_example_a_row(loader))

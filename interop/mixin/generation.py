@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import torch
 
-from glmjax.core.batch import AnyBatch, Batch
+from glmjax.core.batch import AnyBatch, Batch, Seq2SeqBatch
 from glmjax.core.rows import BaseRows
 from glmjax.core.status import Status
 from glmjax.host.loader import Loader
@@ -38,7 +38,7 @@ def check_references(loader: Loader) -> None:
 
 
 def generation_columns(loader: Loader, export: Export, step: int) -> Columns:
-    """Return the prompts, their "references", and under "scored" the columns for the loss, if there is one."""
+    """Return "prompts" for `generate`, their "references", and under "scored" the columns for a loss, if any."""
     batch, rows = real_rows(loader, step), loader[step][0]
     if batch.labels_in_place or batch.packed:
         raise ValueError("predict_with_generate needs examples with a prompt and an answer, not text to pre-train on")
@@ -57,7 +57,11 @@ def generation_columns(loader: Loader, export: Export, step: int) -> Columns:
         references = [row[start:end] for row, start, end in zip(batch.targets, first, stop, strict=True)]
     tensors = [torch.tensor(reference, dtype=torch.int64) for reference in references]
     padded = torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=IGNORED)
-    return export(prompts) | {"references": padded, "scored": export(batch) if batch.labelled else None}
+    columns = export(prompts)
+    to_generate = {name: columns[name] for name in ("input_ids", "attention_mask")}
+    if isinstance(batch, Seq2SeqBatch):  # the model's own default need not be the token that it is trained to follow
+        to_generate["decoder_start_token_id"] = int(batch.tokens[0, 0])
+    return columns | {"prompts": to_generate, "references": padded, "scored": export(batch) if batch.labelled else None}
 
 
 def _last_scored_run(batch: AnyBatch) -> tuple[np.ndarray, np.ndarray]:

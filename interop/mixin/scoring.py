@@ -42,11 +42,12 @@ class Scoring(Base):
     ) -> Any:
         """Return this micro-batch's part of the step's loss. `num_items_in_batch` is the whole step's weight."""
         tokens, outputs = self._token_losses(model, inputs, need_logits=return_outputs)
-        weights, share = inputs["loss_weights"], 1.0
+        weights = inputs["loss_weights"]
         if num_items_in_batch is None:
-            total = weights.sum()
+            total, share = weights.sum(), 1.0
         else:  # the ranks' gradients are averaged
-            total, share = num_items_in_batch / self.args.world_size, 1 / self.args.gradient_accumulation_steps
+            total = num_items_in_batch / self.args.world_size
+            share = 1 / self.args.gradient_accumulation_steps if self.model.training else 1.0
         value = (tokens * weights).sum() / torch.where(total > 0, total, 1)
         owner = self if is_sft(type(self)) else self.model.config.get_text_config()
         balancing = loss.balancing_loss(outputs, getattr(owner, "router_aux_loss_coef", None))
@@ -81,6 +82,11 @@ class Scoring(Base):
         metrics["num_tokens"] = [self._total_train_tokens]
         if self.aux_loss_enabled:
             metrics["aux_loss"].append(self.accelerator.gather(outputs.aux_loss.detach()).mean().item())
+
+    def _weight_on_all_ranks(self, batches: list[Columns]) -> torch.Tensor:
+        """Return the `num_items_in_batch` of these micro-batches and of the other ranks'."""
+        own = torch.stack([batch["loss_weights"].cpu().sum(dtype=torch.float64) for batch in batches])
+        return self._sum_over_ranks(own.sum(0, keepdim=True))[0].float().to(self.args.device)
 
     def _sum_over_ranks(self, values: torch.Tensor) -> torch.Tensor:
         """Add up float64 values from the CPU. They travel as their bits, since not every device has the type."""

@@ -17,6 +17,15 @@ from glmjax.interop.mixin import arguments, checkpoint
 from glmjax.interop.mixin.evaluation import Evaluating, need_loader
 from glmjax.interop.mixin.scoring import Scoring, is_sft
 
+_HOOKS = (
+    "get_resumed_dataloader",
+    "get_batch_samples",
+    "loss_is_scaled_for_ga",
+    "_prepare_inputs",
+    "_save_checkpoint",
+    "_track_num_input_tokens",
+)
+"""What the mixin overrides of the trainer's inner workings. If one were renamed, its override would be skipped."""
 _REASONS = {
     "data_collator": "the recipe builds the batches",
     "formatting_func": "the recipe's load has tokenized the examples",
@@ -35,14 +44,15 @@ class LoaderMixin(Evaluating):
 
     - `per_device_train_batch_size` follows from the loader. Any other value but the default is refused.
     - `per_device_eval_batch_size` is the most rows that a rank evaluates at a time.
-    - `num_train_epochs` or `max_steps` ends the run. A loader's own `steps` stands for `max_steps`.
+    - `num_train_epochs` or `max_steps` ends the run. A loader's own `steps` stands for `max_steps`, and its `epochs=1`
+      for each of the trainer's epochs.
     - `seed` seeds the model, and the loader's `seed` the data.
     - `label_smoothing_factor` is used, except by `SFTTrainer`. Liger's layers are, but not its fused loss.
     - Options for sampling, workers, packing, lengths and the choice of scored tokens are refused, unless they have
       their default value. `SFTConfig`'s default `max_length` cuts nothing.
 
     In an override of `compute_loss`, the inputs are `hf`'s columns with "loss_weights" and the count of "real_tokens".
-    `num_items_in_batch` is the whole step's weight.
+    `num_items_in_batch` is the whole step's weight, and the ranks' results are averaged. Evaluation calls it too.
 
     >>> import glmjax, tempfile, transformers
     >>> class MyTrainer(glmjax.interop.LoaderMixin, transformers.Trainer): ...
@@ -77,9 +87,10 @@ class LoaderMixin(Evaluating):
         eval_dataset: Loader | Mapping[str, Loader] | None = None,
         **options: Any,
     ) -> None:
-        if not hasattr(transformers.Trainer, "get_resumed_dataloader"):
+        if missing := [name for name in _HOOKS if not hasattr(transformers.Trainer, name)]:
             raise ImportError(
-                f"transformers {transformers.__version__} is too old for LoaderMixin; install 5.27 or later"
+                f"LoaderMixin needs Trainer.{missing[0]}, which transformers {transformers.__version__} lacks; "
+                "install 5.27, with which it is tested"
             )
         for name, reason in _REASONS.items():
             if options.get(name) is not None:
@@ -135,8 +146,7 @@ class LoaderMixin(Evaluating):
     ) -> tuple[list[Columns], torch.Tensor]:
         """Return a step's micro-batches, and their weight on all ranks together."""
         batches = list(itertools.islice(epoch_iterator, num_batches))
-        own = torch.stack([batch["loss_weights"].sum(dtype=torch.float64) for batch in batches]).sum(0, keepdim=True)
-        return batches, self._sum_over_ranks(own)[0].float().to(device)
+        return batches, self._weight_on_all_ranks(batches)
 
     def _track_num_input_tokens(self, inputs: Columns) -> None:
         """The trainer finds the padding by a mask's sum, or else by its id. Packed rows suit neither."""

@@ -107,6 +107,20 @@ def test_evaluation_is_the_weighted_mean_and_predictions_keep_the_order(tmp_path
     assert_close(seen[0].losses, means)
 
 
+@pytest.mark.parametrize("method", ["evaluate", "predict"])
+def test_evaluation_reports_the_loss_of_an_override(tmp_path, method):
+    class Doubling(MyTrainer):
+        def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+            del inputs["labels"]
+            loss, outputs = super().compute_loss(model, inputs, True, num_items_in_batch)
+            return (2 * loss, outputs) if return_outputs else 2 * loss
+
+    model = tiny()
+    result = getattr(Doubling(model, arguments(tmp_path)), method)(examples(pack=16), metric_key_prefix="own")
+    expected = 2 * sum(alone(model, number).mean().item() for number in range(9)) / 9
+    assert_close(getattr(result, "metrics", result)["own_loss"], expected)
+
+
 def test_metrics_by_batch_learn_of_the_last_one(tmp_path):
     calls = []
 
@@ -145,7 +159,7 @@ def test_references_that_were_cut_on_loading_are_refused_before_training(tmp_pat
 def test_an_encoder_decoder_trains_packed_as_unpacked_and_generates(tmp_path):
     config, trained = T5.replace(sentinel_ids=(99, 1), loss_per="example"), []
     for loader, accumulation in ((examples(config, 12), 1), (examples(config, 4, pack=16), 4)):
-        sizes = {"d_kv": 8, "d_ff": 16, "num_decoder_layers": 1, "dropout_rate": 0.0, "decoder_start_token_id": 0}
+        sizes = {"d_kv": 8, "d_ff": 16, "num_decoder_layers": 1, "dropout_rate": 0.0, "decoder_start_token_id": 5}
         trainer = generating(tmp_path, tiny("t5", transformers.AutoModelForSeq2SeqLM, **sizes))
         trainer.train_dataset, trainer.args.num_train_epochs = loader, 1
         trainer.args.gradient_accumulation_steps = accumulation
@@ -153,13 +167,17 @@ def test_an_encoder_decoder_trains_packed_as_unpacked_and_generates(tmp_path):
         trained.append(weights(trainer.model))
     assert_close(*trained)
     output = trainer.predict(loader, max_new_tokens=2)
-    assert [labels[labels >= 0].tolist() for labels in output.label_ids] == ANSWERS and len(output.predictions) == 9
+    assert [labels[labels >= 0].tolist() for labels in output.label_ids] == ANSWERS
+    assert output.predictions[:, 0].tolist() == [config.start_id] * 9  # which it was trained to follow, unlike 5
+    assert trainer.predict(loader, max_new_tokens=2, decoder_start_token_id=7).predictions[0, 0] == 7
 
 
 def test_a_mixture_of_experts_keeps_its_balancing_loss(tmp_path):
     model = tiny("mixtral", num_local_experts=4, output_router_logits=True, router_aux_loss_coef=0.3)
     loader = examples(V2, 12, steps=1)
     expected = model(**glmjax.interop.to_torch(glmjax.collate(V2, *loader.replace(epochs=1)[0]), "hf")).loss.item()
+    accumulating = MyTrainer(model, arguments(tmp_path, gradient_accumulation_steps=2, per_device_eval_batch_size=12))
+    assert_close(accumulating.evaluate(loader)["eval_loss"], expected)
     assert_close(MyTrainer(model, arguments(tmp_path), train_dataset=loader).train().training_loss, expected)
 
 
@@ -205,6 +223,7 @@ def test_a_model_that_cannot_isolate_is_refused_only_for_shared_rows(tmp_path, k
         ({"gradient_accumulation_steps": 3}, {}, "multiple of accumulation=3"),
         ({}, {"accumulation": 2}, "set only the latter"),
         ({}, {"world_size": 2}, "the trainer is rank 0 of 1"),
+        ({}, {"steps": 0}, "no steps to train on"),
         ({}, {"epochs": 2}, "give num_train_epochs"),
         ({"max_steps": 3}, {"steps": 2}, "ends after 2 steps"),
         ({"num_train_epochs": 1}, {"steps": 2}, "ends after 2 steps"),
@@ -221,6 +240,13 @@ def test_a_model_that_cannot_isolate_is_refused_only_for_shared_rows(tmp_path, k
 def test_arguments_that_the_loader_cannot_honour_are_refused(tmp_path, options, loader, message):
     with pytest.raises(ValueError, match=message):
         MyTrainer(tiny(), arguments(tmp_path, **options), train_dataset=examples(**loader))
+
+
+@pytest.mark.parametrize("name", ["loss_is_scaled_for_ga", "_save_checkpoint"])
+def test_a_trainer_that_would_skip_an_override_is_refused(monkeypatch, name):
+    monkeypatch.delattr(transformers.Trainer, name)
+    with pytest.raises(ImportError, match=f"needs Trainer.{name}"):
+        MyTrainer()
 
 
 def test_other_misuse_is_refused_and_arguments_that_agree_are_not(tmp_path):
