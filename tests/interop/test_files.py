@@ -101,7 +101,7 @@ def test_a_url_gets_the_folder(url, pairs, tmp_path, capsys):
     assert f"{url} already exists" in capsys.readouterr().err
     assert export(*pairs, "--trainer", "hf", "--out", f"{url}2") == 0
     assert f"to {url}2:" in capsys.readouterr().err and memory.exists(f"{url}2/manifest.json")
-    with pytest.raises(ValueError, match="lost a slash.*pass a string"):
+    with pytest.raises(ValueError, match=r"lost a slash.*pass a string"):
         write_batches(loader, "hf", Path(url))
     assert [path.name for path in tmp_path.iterdir()] == ["pairs.jsonl"]
 

@@ -24,7 +24,7 @@ def pretrained(name, attention):
 
 
 def summed_loss(model, rows):
-    columns = to_torch(rows, "hf")
+    columns = to_torch(rows, "hf", unpack=rows.packed and model.config.is_encoder_decoder)
     return model(**columns).loss.item() * (columns["labels"] != -100).sum().item()
 
 
