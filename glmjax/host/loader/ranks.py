@@ -15,12 +15,18 @@ torchrun, so the first that is found holds."""
 
 
 def _variables() -> dict[str, str]:
-    """Return the environment's variables that are not blank, with Slurm's count of running tasks."""
+    """Return the environment's variables that are not blank, but for those that tell no rank."""
     variables = {name: text.strip() for name, text in os.environ.items() if text.strip()}
-    if "SLURM_PROCID" in variables:
-        # A batch script is a single process, though it sees SLURM_PROCID=0 and the whole job's count of tasks.
-        script = variables["SLURM_PROCID"] == "0" and "SLURM_JOB_ID" in variables and "SLURM_STEP_ID" not in variables
-        variables.setdefault("SLURM_STEP_NUM_TASKS", "1" if script else variables.get("SLURM_NTASKS", ""))
+    # A batch script is a single process, though it sees SLURM_PROCID=0 and the whole job's count of tasks.
+    in_step = variables.keys() & {"SLURM_STEP_ID", "SLURM_STEP_NUM_TASKS"}
+    if variables.get("SLURM_PROCID") == "0" and "SLURM_JOB_ID" in variables and not in_step:
+        del variables["SLURM_PROCID"]
+    elif "SLURM_PROCID" in variables and "SLURM_NTASKS" in variables:
+        variables.setdefault("SLURM_STEP_NUM_TASKS", variables["SLURM_NTASKS"])
+    # Job scripts often export WORLD_SIZE, and leave the rank to srun or mpirun.
+    counts = [variables.get(size) for launchers in _LAUNCHERS[1:] for _, size in launchers]
+    if "RANK" not in variables and variables.get("WORLD_SIZE", "") in counts:
+        del variables["WORLD_SIZE"]
     return variables
 
 
