@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import glmjax
 from glmjax import cloze, cpm2
 from glmjax.host.files import BadRecord
-from glmjax.host.templates.template import label_value
+from glmjax.host.templates.template import from_cell, label_value
 from tests.tasks.helpers import write_lines
 
 BUILTIN = glmjax.load_tokenizer()
@@ -48,14 +48,20 @@ def test_labels_that_count_from_0_are_not_shifted_by_skipping(tmp_path):
         cloze.load(path, cloze.preset("yelp-polarity"), skip_bad=True)
 
 
-def test_a_table_holds_choices_as_json_in_a_cell(tmp_path):
-    poem, config = (
-        {"translation": "月光", "choices": ["床前", "白日"], "answer": 1},
-        cpm2.preset("ccpm", tokenizer=BUILTIN),
-    )
+@pytest.mark.parametrize("choices", [["床前", "白'日"], [3, 0]])
+@pytest.mark.parametrize("write", [json.dumps, repr])
+def test_a_table_holds_choices_in_a_cell(write, choices, tmp_path):
+    poem, config = {"translation": "月光", "choices": choices, "answer": 1}, cpm2.preset("ccpm", tokenizer=BUILTIN)
     with (table := tmp_path / "a.csv").open("w", encoding="utf-8") as file:
-        csv.writer(file).writerows([list(poem), ["月光", json.dumps(poem["choices"]), 1.0]])
+        csv.writer(file).writerows([list(poem), ["月光", write(choices), 1.0]])
     assert cpm2.load(table, config).digest == cpm2.load(write_lines(tmp_path / "a.jsonl", poem), config).digest
+
+
+@given(st.lists(st.text() | st.lists(st.text(), max_size=2), max_size=3), st.text())
+def test_a_cell_gives_back_its_list_and_other_text_stays(items, text):
+    assert from_cell(repr(items)) == from_cell(json.dumps(items)) == items
+    for other in ("['a' 'b']", "[2020]", "['a'], ['b']", f"x{text}"):
+        assert from_cell(other) == other
 
 
 def test_a_numeric_answer_is_found_among_its_choices(tmp_path):

@@ -6,6 +6,7 @@ part in which `{field}` stands for a field's text, and `{field:filter,...}` pass
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import dataclasses
 import functools
@@ -24,7 +25,7 @@ Example = dict[str, Any]
 FIXED, FIRST, SECOND, BLANK = range(4)
 """The roles of a cloze part: never cut, cut with the first or the second text, or the blank."""
 
-_LIST = re.compile(r'\s*\[\s*["{[\]]')
+_LIST = re.compile(r"""\s*\[\s*(["'{[\]]|[-0-9.]+, )""")
 _STRAIGHT = str.maketrans("“”‘’–", "\"\"''-")
 
 
@@ -184,10 +185,18 @@ class BaseTask:
 
 
 def from_cell(value: Any) -> Any:
-    """Return the list that a table holds as JSON in a cell. Any other value stays as it is."""
+    """Return the list that a table's cell holds, as JSON or as pandas writes it. Any other value stays as it is.
+
+    >>> from_cell('["a", "b"]'), from_cell("['a', 'b']"), from_cell("[2020]")
+    (['a', 'b'], ['a', 'b'], '[2020]')
+    """
     if isinstance(value, str) and _LIST.match(value):
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(value)
+        with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            # Only what Python itself would write, since it reads NumPy's ['a' 'b'] as one text.
+            if isinstance(items := ast.literal_eval(value), list) and repr(items) == value:
+                return items
     return value
 
 
