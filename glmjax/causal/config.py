@@ -71,6 +71,13 @@ def _is_published(name: str, vocabulary: Vocabulary) -> bool:
     return not vocabulary.named or vocabulary.find("<eot>") == eod_id or eod_id not in range(vocabulary.size)
 
 
+def _pad_id(vocabulary: Vocabulary) -> int | None:
+    """A tokenizer that pads with its end of a text or a turn gives no `pad_id`, which would take that token's loss."""
+    if vocabulary.padding is None and vocabulary.find("pad_token") is None:
+        return vocabulary.size + 1
+    return vocabulary.padding
+
+
 def check_published(config: Config, vocabulary: Vocabulary, owner: str, remedy: str) -> None:
     """Refuse those of PanGu's ids that a config kept, beside another vocabulary."""
     if (name := config.published) and not _is_published(name, vocabulary):
@@ -102,7 +109,7 @@ def preset(
     if vocabulary is not None and not _is_published(name, vocabulary):
         settings["eod_id"] = vocabulary.end_of_text
         if "pad_id" in settings:
-            settings["pad_id"] = vocabulary.size + 1 if vocabulary.padding is None else vocabulary.padding
+            settings["pad_id"] = _pad_id(vocabulary)
     if isinstance(corpus, Corpus) and corpus.eod_id is not None:
         settings.setdefault("eod_id", corpus.eod_id)
     if "eod_id" not in settings | options:

@@ -1,6 +1,7 @@
 """Configs that know which vocabulary their special ids belong to, and how large it is."""
 
 import dataclasses
+import warnings
 from collections.abc import Mapping
 from typing import ClassVar, Self
 
@@ -73,14 +74,22 @@ class SizedConfig(FittedConfig):
 
     def fitted(self, vocabulary: Vocabulary, offset: int = 0) -> Self:
         """Return this config as made for `vocabulary`, whose ids are moved up by `offset`."""
-        return dataclasses.replace(self, vocabulary=vocabulary.name, vocab_size=self._size(vocabulary.size + offset))
+        size = self._size(vocabulary.size + offset)
+        may_have_own = vocabulary.names_lost and not vocabulary.built_in
+        if may_have_own and vocabulary.size in self.added_ids and self.vocab_size is None:
+            # Refusing, or taking other ids, would end the saved runs on such a corpus.
+            warnings.warn(
+                f"the corpus does not record its tokenizer's special tokens, so the id {vocabulary.size} is appended, "
+                "which a pretrained model lacks. For the tokenizer's own ids, prepare the corpus again with "
+                f"--overwrite, or give the preset only tokenizer=; to keep a run's ids, give it vocab_size={size}",
+                stacklevel=3,
+            )
+        return dataclasses.replace(self, vocabulary=self.vocabulary or vocabulary.name, vocab_size=size)
 
     def as_published(self, name: str, size: int, options: Mapping[str, object]) -> Self:
         """Return this config as made for a published model. If `options` have other ids, its size is unknown."""
-        own = _other_ids(options)
-        return dataclasses.replace(
-            self, vocabulary=_PUBLISHED + name, vocab_size=self.vocab_size if own else self._size(size)
-        )
+        vocab_size = self.vocab_size if _other_ids(options) else self._size(size)
+        return dataclasses.replace(self, vocabulary=self.vocabulary or _PUBLISHED + name, vocab_size=vocab_size)
 
     def replace(self, **options: object) -> Self:
         """Return a checked copy. Unless it is given, `vocab_size` follows the special ids as in `preset`."""

@@ -53,6 +53,7 @@ class Vocabulary:
         family: The published GLM tokenizer whose special ids fit this one, if any.
         named: The special tokens' ids, by spelling, such as "</s>", and by role, such as "eos_token".
         pieces_hash: A hash of each id's string, which is the same in any file format. Empty if unknown.
+        names_lost: Whether it was stored without `named`, as the first release did.
 
     >>> Vocabulary.from_pieces(["Yes", ".", "Why", "?"])
     Vocabulary(size=4, sentence_ends=(1, 3), family=None)
@@ -63,6 +64,7 @@ class Vocabulary:
     family: str | None = None
     named: Mapping[str, int] = dataclasses.field(default_factory=dict, compare=False, repr=False)
     pieces_hash: str = dataclasses.field(default="", compare=False, repr=False)
+    names_lost: bool = dataclasses.field(default=False, compare=False, repr=False)
 
     @classmethod
     def from_pieces(cls, pieces: Sequence[str]) -> "Vocabulary":
@@ -79,7 +81,7 @@ class Vocabulary:
     def from_entry(cls, entry: VocabularyEntry | Mapping[str, Any]) -> "Vocabulary":
         """Read what `to_entry` gave in any release. Other keys are ignored."""
         ends, named = tuple(entry["sentence_ends"]), dict(entry.get("named", {}))
-        return cls(entry["size"], ends, entry["family"], named, entry.get("pieces_hash", ""))
+        return cls(entry["size"], ends, entry["family"], named, entry.get("pieces_hash", ""), "named" not in entry)
 
     def to_entry(self) -> VocabularyEntry:
         """Return the fields as plain values, for JSON."""

@@ -1,7 +1,5 @@
 """The published denoising configurations, and their ids in any vocabulary."""
 
-import itertools
-
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH
 from glmjax.core.vocabulary import HasVocabulary, Vocabulary
@@ -27,14 +25,17 @@ def is_t5(vocabulary: Vocabulary) -> bool:
 
 
 def _own_sentinels(vocabulary: Vocabulary) -> list[int]:
-    found = (vocabulary.find(f"<extra_id_{number}>", f"▁<extra_id_{number}>") for number in itertools.count())
-    return [id_ for id_ in itertools.takewhile(lambda id_: id_ is not None, found) if id_ is not None]
+    found: list[int] = []
+    while (id_ := vocabulary.find(f"<extra_id_{len(found)}>", f"▁<extra_id_{len(found)}>")) is not None:
+        found.append(id_)
+    return found
 
 
 def _ids_of(vocabulary: Vocabulary, sentinels: int) -> dict[str, object]:
     """Take a vocabulary's own markers, and append the others. Sentinels come last, so more of them move no id."""
     first, own = vocabulary.size + 1, _own_sentinels(vocabulary)
-    pad_id = first if vocabulary.padding is None else vocabulary.padding
+    # Padding is known by the lengths, so it may share its id with the end of a text.
+    pad_id = next(id_ for id_ in (vocabulary.padding, vocabulary.find("pad_token"), first) if id_ is not None)
     return {
         "eos_id": vocabulary.end_of_text,
         "pad_id": pad_id,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from glmjax.core import checks
-from glmjax.core.vocabulary import HasVocabulary, Vocabulary
+from glmjax.core.vocabulary import LINE_BREAK, HasVocabulary, Vocabulary
 from glmjax.host.tokenizers import AnyTokenizer, Tokenizer, load_tokenizer
 from glmjax.mlm.config import NAMED_IDS, Config
 from glmjax.mlm.pieces import piece_tables
@@ -22,25 +22,28 @@ _NAMED_TOKENS = (("[CLS]", "[SEP]", "[MASK]", "[PAD]"), ("<s>", "</s>", "<mask>"
 _BRACKETED = re.compile(r"\[(?!unused)[A-Za-z][\w-]*\]|</?[A-Za-z][\w-]*>|<\|.+\|>")
 
 
-def _tokenizer_ids(tokenizer: Tokenizer, vocabulary: Vocabulary, given: dict[str, int]) -> dict[str, object]:
-    """Find the special tokens that are not `given` by spelling or role, and append those that the tokenizer lacks."""
-    bracketed = {piece: id_ for id_, piece in enumerate(tokenizer.pieces) if _BRACKETED.fullmatch(piece)}
+def _own_ids(vocabulary: Vocabulary, tokenizer: Tokenizer | None, given: dict[str, int]) -> dict[str, object]:
+    """Find the special tokens that are not `given` by spelling or role, and append those that the vocabulary lacks."""
+    pieces = vocabulary.named.items() if tokenizer is None else zip(tokenizer.pieces, itertools.count())
+    bracketed = {piece: id_ for piece, id_ in pieces if _BRACKETED.fullmatch(piece)}
     styles = sorted(_NAMED_TOKENS, key=lambda style: -sum(token in bracketed for token in style))
-    ids, size = dict(given), len(tokenizer.pieces)
-    unused = (id_ for id_ in itertools.count(size) if id_ not in given.values())
-    roles = {name: vocabulary.find(name.replace("_id", "_token")) for name in NAMED_IDS} | {
-        "pad_id": vocabulary.padding
-    }
+    ids, unused = dict(given), (id_ for id_ in itertools.count(vocabulary.size) if id_ not in given.values())
     for name, *tokens in zip(NAMED_IDS, *styles, strict=True):
         if name not in given:
             found = [bracketed[token] for token in tokens if token in bracketed]
-            found += [id_ for id_ in [roles[name]] if id_ is not None and id_ not in ids.values()]
+            by_role = vocabulary.padding if name == "pad_id" else vocabulary.find(name.replace("_id", "_token"))
+            found += [] if by_role is None or by_role in ids.values() else [by_role]
             ids[name] = found[0] if found else next(unused)
-    # Text that spells a special token stays text, so a piece that its own spelling does not give is special.
+    special = _special(bracketed, tokenizer) | {bracketed[token] for token in ("[UNK]", "<unk>") if token in bracketed}
+    return {**ids, "other_special_ids": sorted(special - set(ids.values()))}
+
+
+def _special(bracketed: Mapping[str, int], tokenizer: Tokenizer | None) -> set[int]:
+    """Text that spells a special token stays text, so a piece that its own spelling does not give is special."""
+    if tokenizer is None:
+        return {id_ for piece, id_ in bracketed.items() if piece != LINE_BREAK}
     spelled = tokenizer.encode(f"{piece} a{piece}" for piece in bracketed)
-    special = [id_ for id_, own in zip(bracketed.values(), spelled, strict=True) if id_ not in own]
-    special += [bracketed[token] for token in ("[UNK]", "<unk>") if token in bracketed]
-    return {**ids, "other_special_ids": sorted(set(special) - set(ids.values()))}
+    return {id_ for id_, encoded in zip(bracketed.values(), spelled, strict=True) if id_ not in encoded}
 
 
 def _ids(
@@ -51,11 +54,13 @@ def _ids(
     vocabulary = Vocabulary.of(corpus, tokenizer)
     size, known_as = (vocabulary.size, vocabulary.name) if vocabulary else (None, None)
     if tokenizer is not None and vocabulary is not None:
-        ids: dict[str, Any] = _tokenizer_ids(tokenizer, vocabulary, given)
+        ids: dict[str, Any] = _own_ids(vocabulary, tokenizer, given)
     elif vocabulary is not None and vocabulary.family in PRESETS:
         ids = PRESETS[vocabulary.family]
     elif len(given) == len(NAMED_IDS) and (size or "vocab_size" in options):
         ids = {"other_special_ids": ()}
+    elif vocabulary is not None and vocabulary.named:
+        ids = _own_ids(vocabulary, None, given)
     elif corpus is None:
         ids, size = PRESETS[name], _PUBLISHED_SIZES[name]
         known_as = None if "vocab_size" in options else name
@@ -83,8 +88,7 @@ def preset(
 
     Args:
         name: "bert" or "roberta". They differ in their first position, and in their ids if there is no tokenizer.
-        corpus: It is enough by itself if the built-in tokenizer made it or, unless `whole_word` is set,
-            that of bert-base-uncased or roberta-base.
+        corpus: It supplies the special tokens that it records. `whole_word` needs its tokenizer too.
         tokenizer: It supplies its special tokens and the pieces of words. Special tokens that it lacks are appended.
         options: Fields of `Config`.
 

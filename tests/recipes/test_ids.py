@@ -68,6 +68,24 @@ def test_tokens_of_any_spelling_are_found_by_their_role(tmp_path):
     assert (markers.MASK, markers.ENC, markers.eos, markers.sop) == (0, 2, 3, 7)
 
 
+def test_a_tokenizer_that_pads_with_an_end_token_gets_no_id_past_its_table(tmp_path):
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<|im_end|>", "pad_token": "<|im_end|>"}))
+    corpus = corpus_of(
+        tokenizer(tmp_path, "<|endoftext|>", "<|im_end|>", "<fim_prefix>", "<fim_suffix>", "<fim_middle>")
+    )
+    assert causal.preset("pangu", corpus=corpus) == causal.Config(eod_id=0, pad_id=None, vocab_size=8)
+    fim = denoise.preset("fim", corpus=corpus)
+    assert (fim.eos_id, fim.pad_id, fim.vocab_size) == (0, 1, 8)
+
+
+def test_a_corpus_names_the_masked_lm_s_tokens(tmp_path):
+    own = tokenizer(tmp_path, "[PAD]", "[UNK]", "[SEP]", "[MASK]", "<|other|>")  # 8 ids
+    config = mlm.preset("bert", corpus=corpus_of(own))
+    assert config == mlm.preset("bert", tokenizer=own)
+    assert (config.pad_id, config.sep_id, config.mask_id, config.cls_id) == (0, 2, 3, 8)
+    assert config.other_special_ids == (1, 4)
+
+
 def test_chatglm_6b_s_vocabulary_has_all_of_glm_s_tokens():
     ice = glmjax.load_tokenizer(reference.data("chatglm/ice_text.model"))
     corpus, large = corpus_of(ice), glm.preset("130B", tokenizer=ice)
@@ -124,6 +142,8 @@ def test_vocab_size_follows_the_ids_unless_it_is_given():
     assert causal.preset("pangu", pad_id=None, seq_length=8).vocab_size == 40000
     assert causal.preset("megatron", corpus=holder(100), vocab_size=128).vocab_size == 128
     assert causal.Config(**json.loads(json.dumps(config.as_dict()))).vocabulary == config.vocabulary
+    assert causal.preset("pangu", **config.as_dict()).tokenizer_name == config.vocabulary
+    assert causal.preset("pangu", corpus=holder(100), vocabulary="other").vocabulary == "other"
     with pytest.raises(ValueError, match="special id 100 lies outside vocab_size=100"):
         config.replace(vocab_size=100)
 
@@ -280,11 +300,28 @@ def test_a_state_from_before_line_breaks_ended_sentences(stored, tmp_path):
         loader("春风<n>", now).resume(loader("春风<n>", then).state(3))
 
 
-@pytest.mark.parametrize(("recipe", "name"), [(causal, "pangu"), (denoise, "t5"), (glm, "base"), (glm, "130B")])
-def test_a_corpus_of_the_first_release_keeps_its_appended_ids(recipe, name, tmp_path):
-    own = tokenizer(tmp_path, "</s>", "<mask>")
+def first_release(folder):
+    own = tokenizer(folder, "</s>", "<mask>")
     corpus = corpus_of(own)
     corpus.vocabulary = Vocabulary.from_entry({"size": 5, "family": None, "sentence_ends": [4]})
+    return corpus, own
+
+
+@pytest.mark.parametrize("beside", [False, True])
+def test_a_corpus_of_the_first_release_says_that_its_end_of_text_is_appended(beside, tmp_path):
+    corpus, own = first_release(tmp_path)
+    given = {"corpus": corpus, "tokenizer": own if beside else None, "seq_length": 8}
+    with pytest.warns(UserWarning, match=r"the id 5 is appended.*only tokenizer=.*vocab_size=6") as said:
+        config = causal.preset("megatron", **given)
+    assert said[0].filename == __file__
+    assert causal.preset("megatron", **given, vocab_size=6) == config
+    assert causal.preset("megatron", **given, eod_id=0) == causal.preset("megatron", tokenizer=own, seq_length=8)
+
+
+@pytest.mark.filterwarnings("ignore:the corpus does not record")
+@pytest.mark.parametrize(("recipe", "name"), [(causal, "pangu"), (denoise, "t5"), (glm, "base"), (glm, "130B")])
+def test_a_corpus_of_the_first_release_keeps_its_appended_ids(recipe, name, tmp_path):
+    corpus, own = first_release(tmp_path)
     config = recipe.preset(name, corpus=corpus, tokenizer=own, seq_length=16)
     assert config == recipe.preset(name, corpus=corpus, seq_length=16)
     assert min(recipe_of(config).markers()) == 5
