@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import glmjax
-from glmjax.host.corpus import long_texts
+from glmjax.host.corpus import long_texts, preparing
 from glmjax.host.corpus.chunks import ChunkEncoder, RawDocument
 from glmjax.host.corpus.documents import InputOptions, as_documents, read_document_records
 from glmjax.host.corpus.tokenized import spelled
@@ -77,6 +77,8 @@ def test_only_the_answer_is_scored_in_any_format(tmp_path, name):
         {"input_ids": IDS, "completion_mask": [0, 0, 0, 1], "labels": [NO, NO, 21, 22]},
         {"input_ids": IDS, "loss_mask": [1, 0, 1, 1], "labels": [NO, 12, 21, 22]},
         {"Input Ids": IDS, "Completion Mask": [0, 0, 1, 1]},
+        {"input_ids": IDS, "label_ids": [NO, NO, 21, 22]},
+        {"input_ids": IDS, "label": 1, "label_mask": [0, 0, 1, 1]},
         {"text": IDS, "labels": [NO, NO, 21, 22]},
         {"text": "as it was", "prompt": "Why?", "completion": "So.", **PADDED},
     ):
@@ -99,6 +101,16 @@ def test_labels_that_are_not_the_ids_are_refused_until_left_out(tmp_path, labels
     with pytest.raises(BadRecord, match=r"line 1: .*labels.*--column labels=$"):
         read(path)
     assert read(path, labels="") == [(IDS, None)]
+
+
+@pytest.mark.parametrize("lacking", [{}, {"labels": None}, {"labels": "nan"}, {"text": "Why? So.", "labels": ""}])
+def test_a_record_without_labels_among_others_is_not_scored_whole(tmp_path, lacking):
+    good, bad = PADDED, {"input_ids": IDS} | lacking
+    with pytest.raises(BadRecord, match="line 2: labels is missing, but line 1 has it"):
+        read(path := jsonl(tmp_path / "a.jsonl", [good, bad, good]))
+    assert read(path, skip_bad=True) == [(IDS, [0, 0, 1, 1])] * 2
+    with pytest.raises(BadRecord, match="line 1: labels is missing, but line 2 has it"):
+        read(jsonl(path, [bad, good]), skip_bad=True)
 
 
 def test_cells_are_ids_only_where_the_column_says_so(tmp_path):
@@ -130,6 +142,10 @@ def test_half_of_an_example_is_never_lost_but_metadata_is_passed_over(tmp_path):
     assert read(path, text="content") == [("", "red, long")]
     with pytest.raises(BadRecord, match="'target_ids' would be lost"):
         read(jsonl(path, [{"input_ids": IDS, "target_ids": [5, 6]}]))
+    alpaca = {"instruction": "Why?", "input": "", "output": "So. ", "target": "True", "text": "Q: Why? A: So."}
+    assert read(table(tmp_path / "a.csv", alpaca)) == [("", "Q: Why? A: So.")]
+    with pytest.raises(BadRecord, match="'instruction' would be lost"):
+        read(jsonl(path, [alpaca | {"prompt": "Q: Why?"}]))
     usual = {"id": 1, "url": "u", "title": "T", "meta": {}, "tokens": 2, "target": 0, "labels": [3, 4], "summary": ""}
     assert read(jsonl(path, [{"text": "It rained.", **usual}])) == [("", "It rained.")]
     assert read(jsonl(path, [{"text": "7", "input_ids": IDS, "attention_mask": [1] * 4}])) == [("", "7")]
@@ -170,9 +186,11 @@ def test_a_long_text_has_the_ids_of_the_whole_text(tokenizers):
 
 
 @pytest.mark.usefixtures("small_windows")
-def test_a_text_that_cannot_be_tokenized_in_parts_has_a_limit(tokenizers, tmp_path):
+def test_a_text_that_cannot_be_tokenized_in_parts_has_a_limit(tokenizers, tmp_path, monkeypatch):
     path = jsonl(tmp_path / "a.jsonl", ["Short.", "a" * 9000])
     with pytest.raises(BadRecord, match=r"line 2: with a SentencePiece unigram model .* 5,000 characters"):
         glmjax.prepare(path, tmp_path / "out", tokenizer=tokenizers["unigram"])
-    with pytest.raises(ValueError, match=r"begins 'aaa.* 5,000 characters"):
+    monkeypatch.setattr(preparing, "CHUNK", 1000)
+    jsonl(path, ["Short.", "a" * 9000, "Short."])
+    with pytest.raises(BadRecord, match=r"a\.jsonl, line 2: the text has a long run .* 5,000 characters"):
         glmjax.prepare(path, tmp_path / "out", tokenizer=tokenizers["words"])

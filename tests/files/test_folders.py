@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import glmjax
-from glmjax.host.files import find_inputs, is_mindrecord, mindrecord_files, read_records
+from glmjax.host.files import choose_split, find_inputs, is_mindrecord, mindrecord_files, read_records
 from tests.files.writers import write_lazy, write_mindrecord
 
 
@@ -34,8 +34,28 @@ def texts(source):
 def test_data_is_read_whatever_it_is_called():
     names = fill("d/AA/wiki_00", "d/book.md", "d/part-00000.gz", "d/train.jsonl", "d/train.jsonl.1")
     fill("d/README.md", "d/LICENSE", "d/_SUCCESS", "d/.git/HEAD", "d/__MACOSX/x", "d/train.jsonl.md5")
+    fill("d/_committed_12")
     assert texts("d") == names
     assert len(glmjax.prepare("d", "corpus")) == 5
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("c4-train.00000-of-01024.json.gz", "c4-validation.00003-of-00008.json.gz"),
+        ("train_sft-00000-of-00003-a3ecf9.txt", "test_sft-00000-of-00001-f7dfac.txt"),
+        ("news_train.txt", "news_dev.txt"),
+    ],
+)
+def test_splits_within_longer_names_are_not_mixed(train, test):
+    fill(f"d/{train}", f"d/{test}")
+    with pytest.raises(ValueError, match=f"must not be mixed; name one, as in 'd/{train}'"):
+        texts("d")
+    assert texts(choose_split("d", "train")) == [f"d/{train}"]
+    books = fill("e/night_train.txt", "e/the_acid_test.txt")
+    fill("e/COPYING.txt")
+    with pytest.warns(UserWarning, match=r"e/COPYING\.txt \(not data"):
+        assert texts("e") == books
 
 
 def test_what_is_not_data_is_named_in_one_line():

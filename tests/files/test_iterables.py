@@ -25,6 +25,10 @@ def texts(source, **options):
     return [record.value["text"] for record in read_records(source, ["text"], **options)]
 
 
+def arrow_column(items):
+    return pytest.importorskip("pyarrow").chunked_array([items])
+
+
 class ProgressBar:
     """Has a length, and yet can be read only once."""
 
@@ -46,12 +50,14 @@ class Cyclic:
         return TEXTS[number % 100]
 
 
-@pytest.mark.parametrize("hold", [list, tuple, iter, np.array, ProgressBar, lambda _: Cyclic()])
+@pytest.mark.parametrize("hold", [list, tuple, iter, np.array, ProgressBar, lambda _: Cyclic(), arrow_column])
 def test_any_iterable_gives_all_its_texts(hold):
     assert texts(hold(TEXTS)) == TEXTS
 
 
-@pytest.mark.parametrize("strings", [["hello world"], ["Yes", "", "Why?"], ["春风，秋雨"], ["a\nb", "3.14"]])
+@pytest.mark.parametrize(
+    "strings", [["it rained all day long"], ["Yes", "", "Why?", "*", ".", "See example.com"], ["春风，秋雨"], ["a\nb"]]
+)
 def test_prose_is_text(strings):
     assert texts(strings) == strings
 
@@ -61,7 +67,8 @@ def test_prose_is_text(strings):
     [
         ["wiki", "books"],
         ["数据"],
-        ["raw dtaa"],
+        ["corpus v2"],
+        ["raw data/all the texts of last year"],
         ["raw data", "more texts"],
         ["raw data/b c"],
         ["other place/wiki_0?"],

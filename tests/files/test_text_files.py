@@ -180,7 +180,7 @@ def test_a_single_column_has_a_title_only_above_a_blank_line(write):
     assert values(write("index.csv", ",text\n0,a\n")) == [{"": "0", "text": "a"}]
 
 
-@pytest.mark.parametrize("header", ["text,score", "body,id", "text,url,id", "id;text", "text,a,b"])
+@pytest.mark.parametrize("header", ["text,score", "body,id", "text,url,id", "id;text", "text,a,b", "body,score"])
 def test_a_joined_table_of_other_columns_is_refused(write, header):
     with pytest.raises(BadRecord, match=r"line 3: .* header of another table"):
         values(write("two.csv", f"id,text\n1,a\n{header}\nb,2\n"), ["text"], skip_bad=True)
@@ -194,10 +194,18 @@ def test_a_name_among_the_data_is_data(write):
 def test_a_text_file_with_a_header_is_a_table(write):
     assert values(write("t.txt", "id,body\n1,a\n"), ["text"], columns={"text": "body"}) == [{"text": "a"}]
     assert values(write("t.txt", "doc id\ttext\n1\ta\n"), ["text"]) == [{"text": "a"}]
+    assert values(write("t.txt", "Title\n\nid,text\n1,a\n"), ["text"], columns={"text": "text"}) == [{"text": "a"}]
+    assert len(values(write("t.txt", "A line.\ntext\n"), ["text"], columns={"text": "text"})) == 2
     assert values(write("t.txt", "text, and more\n"), ["text"]) == [{"text": "text, and more"}]
     for name in ("t.txt", "t.jsonl"):
         with pytest.raises(BadRecord, match="body"):
             values(write(name, '"Only a line."\n'), ["text"], columns={"text": "body"})
+
+
+def test_json_lines_without_a_suffix_may_begin_inside_a_record(write):
+    path = write("xab", 'ned."}\n{"text": "a"}\n{"text": "b"}\n')
+    assert values(path, ["text"], skip_bad=(bad := BadRecords())) == [{"text": "a"}, {"text": "b"}]
+    assert [error.line for error in bad.errors] == [1]
 
 
 def test_an_object_that_may_be_a_record_or_a_wrapper_is_refused(write):
@@ -205,7 +213,7 @@ def test_an_object_that_may_be_a_record_or_a_wrapper_is_refused(write):
     for content in (json.dumps([post]), f"{json.dumps(post)}\n" * 2):
         assert values(write("posts.json", content), ["text"])[0] == {"text": "a"}
     wrapper = json.dumps({"text": "News", "data": [{"text": "b"}]})
-    for content in (json.dumps(post), '{"text": "News", "data": ["b"]}', f"{wrapper}\n{wrapper}"):
+    for content in (json.dumps(post), '{"text": "News", "items": ["b"]}', f"{wrapper}\n{wrapper}"):
         with pytest.raises(BadRecord, match="one record, or a wrapper"):
             values(write("posts.json", content), ["text"], skip_bad=True)
 

@@ -16,6 +16,8 @@ _ANSWERS = "answer answers response completion output outputs target targets sum
 _PROMPTS = "question instruction query input inputs history messages conversations"
 _TEXT_HALVES = frozenset(f"{_ANSWERS} {_PROMPTS}".split())
 _ID_HALVES = frozenset(["targets", "decoder_input_ids", *(f"{name}_ids" for name in [*_ANSWERS.split(), "prompt"])])
+_BESIDE_IDS = {"labels": ("label_ids", "label"), "loss_mask": ("loss_masks", "label_mask", "assistant_mask")}
+"""Other libraries' names for these fields. Beside text they would hold classes, which need not be read."""
 
 
 class DocumentFields(FieldRules):
@@ -37,6 +39,9 @@ class DocumentFields(FieldRules):
         holds_ids = _ID_COLUMN.search(column) is not None
         if holds_ids:
             found["tokens" if column == "tokens" and not named else "input_ids"] = found.pop("text")
+            for field, names in _BESIDE_IDS.items():
+                if field not in self._named and (key := next((key for key in keys if fold(key) in names), None)):
+                    found.setdefault(field, key)
         elif ids := next((key for key in keys if fold(key) == "input_ids"), None):
             if named or found.keys().isdisjoint(SCORING):  # the text is read, and the masks are those of the ids
                 found = {field: key for field, key in found.items() if field in self._named | _WITH_TEXT}

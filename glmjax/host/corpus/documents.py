@@ -51,6 +51,7 @@ def as_documents(
         spells_ids = _are_several_ids(cell := first.value.get("text")) and cell.startswith("[")
         records = itertools.chain([first], records)
     longest = 0 if options.tokenizer is None or spells_ids else long_texts.WINDOW
+    masking = _Masking()
     for record in records:
         _, line, value, _ = record
         text = value.get("text")
@@ -73,7 +74,35 @@ def as_documents(
         except ValueError as error:
             bad.add(error if isinstance(error, BadRecord) else record.error(str(error)))
         else:
-            yield document
+            if fault := masking.fault(record, masks, document):
+                bad.add(fault)
+            else:
+                yield document
+
+
+class _Masking:
+    """Holds the records of ids in one file to its first: where that has labels, one without would be scored whole."""
+
+    def __init__(self) -> None:
+        self._first: tuple[Record, str | None] | None = None
+
+    def fault(self, record: Record, masks: Mapping[str, object], document: RawDocument) -> BadRecord | None:
+        """Return the error of a record that lacks labels. Raise it if that was the first, which is taken already."""
+        if not len(document.text) or (isinstance(document.text, str) and "input_ids" not in record.value):
+            return None
+        name = next((name for name in SCORING if name in masks and name != "loss_mask"), None)
+        if name is None and document.loss_mask is not None:
+            return None
+        first, usual = self._first = self._first or (record._replace(value=None), name)
+        if (name is None) == (usual is None):
+            return None
+        lacking, other = (first, record) if name else (record, first)
+        error = lacking.error(
+            f"{name or usual} is missing, but {other.unit} {other.line} has it; fill it in, or remove the record"
+        )
+        if name:
+            raise error
+        return error
 
 
 def _are_several_ids(cell: object) -> bool:
@@ -82,8 +111,11 @@ def _are_several_ids(cell: object) -> bool:
 
 def _refuse_halves(record: Record) -> None:
     """Stop at a column that would be lost. It is the whole file's fault, so it cannot be skipped."""
+    text = None if "prompt" in record.value else record.value.get("text")
     for field, cell in record.value.items():
         if field.startswith(UNUSED) and not is_number(cell) and len(cell) > 0:
+            if isinstance(cell, str) and isinstance(text, str) and cell.strip() in text:
+                continue  # the text was made of it, as Alpaca's is
             name = field.removeprefix(UNUSED)
             raise record.error(
                 f"the column {name!r} would be lost, and may hold half of each example. Name the columns to read: "

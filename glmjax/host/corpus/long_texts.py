@@ -17,6 +17,10 @@ _OVERLAP = 2**10
 _TRIES = 32
 
 
+class UnbrokenText(ValueError):
+    """A text is too long to tokenize at once, and has no place where it can be cut."""
+
+
 def _ids(tokenizer: Tokenizer, text: str) -> np.ndarray:
     return tokenizer.encode_joined([text])[0]
 
@@ -80,9 +84,9 @@ def encode_long(tokenizer: Tokenizer, text: str, dtype: str) -> list[np.ndarray]
     for ids in [None] if _needs_whole_text(tokenizer) else _windows(tokenizer, text):
         if ids is None:
             if len(text) > MAX_UNBROKEN:
-                raise ValueError(
-                    f"the text that begins {text[:40]!r} has a long run without a break between words, so it must be "
-                    f"tokenized at once and may hold {MAX_UNBROKEN:,} characters at most; split it"
+                raise UnbrokenText(
+                    "the text has a long run without a break between words, so it must be tokenized at once "
+                    f"and may hold {MAX_UNBROKEN:,} characters at most; split it"
                 )
             return [_ids(tokenizer, text).astype(dtype)]
         parts.append(ids.astype(dtype))

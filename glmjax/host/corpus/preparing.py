@@ -18,12 +18,13 @@ from glmjax.host.corpus.documents import InputOptions
 from glmjax.host.corpus.filters import Filter, identify_filter
 from glmjax.host.corpus.finding import find_sources
 from glmjax.host.corpus.jobs import Job
+from glmjax.host.corpus.long_texts import UnbrokenText
 from glmjax.host.corpus.manifest import APPENDED_IDS, Manifest, vocabulary_of
 from glmjax.host.corpus.reading import Corpus
 from glmjax.host.corpus.sources import ScannedInput, short_names, tokenizer_entry
 from glmjax.host.corpus.text_column import ChunkInput, RunEncoder, TextRun
 from glmjax.host.corpus.writing import CorpusWriter, explaining_a_full_disk, finished, locked
-from glmjax.host.files import BadRecords, Source, is_url, local_copy, output_folder, skipping
+from glmjax.host.files import BadRecord, BadRecords, Source, is_url, local_copy, output_folder, skipping
 from glmjax.host.files.remote import as_path
 from glmjax.host.tokenizers import AnyTokenizer, load_tokenizer
 
@@ -136,7 +137,7 @@ def prepare(
 
     def all_chunks() -> Generator[Chunk, None, None]:
         with start_pool() as pool, contextlib.closing(_chunks(sources, options, bad, 0, 0)) as chunks:
-            yield from (chunk for _, chunk in pool.in_order(chunks))
+            yield from (future.result() for _, future in pool.in_order(chunks))
 
     def write(folder: Path, old: Manifest | None) -> None:
         with start_pool() as pool, CorpusWriter(folder, job.keys, bad.skip, encoder.dtype, old, job.trusted) as writer:
@@ -208,9 +209,12 @@ def _write(
     state = writer.state
     offsets = [0, *itertools.accumulate(source.size for source in sources)]
     with contextlib.closing(_chunks(sources, options, bad, len(state.done), state.read)) as chunks:
-        for end, chunk in pool.in_order(chunks):
+        for end, future in pool.in_order(chunks):
             source = sources[end.source]
-            writer.append(chunk)
+            try:
+                writer.append(future.result())
+            except UnbrokenText as error:  # so long a text is the last of its chunk
+                raise BadRecord(source.input.name, end.line, str(error), source.unit) from None
             share = min(end.line / source.lines, 1) if source.lines else 0
             if end.bad is not None:
                 writer.end_source(source.unit, end.bad)

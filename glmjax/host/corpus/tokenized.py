@@ -15,7 +15,7 @@ _LISTS = (list, tuple)
 _BRACKETS = ("[]", "()", "{}")
 _NUMBERS = re.compile(r"\s*+(?:-?[0-9]{1,15}+(?:\.0*+)?+(?:\s*+,\s*+|\s++|\Z))*+", re.ASCII)
 _LABELS = re.compile(r"\[|-100|\d[\s,]+\d")  # in a cell; a class is one word or number
-_ONE_NUMBER = re.compile(r"\s*[-+\d.,]*\s*")
+_ONE_NUMBER = re.compile(r"\s*([-+\d.,]*|true|false)\s*", re.I)
 
 
 def is_list(value: object) -> bool:
@@ -24,7 +24,7 @@ def is_list(value: object) -> bool:
 
 
 def is_number(value: object) -> bool:
-    """Say whether a value is one number at most, as a table or TFRecord holds a count or a class."""
+    """Say whether a value is one number or truth value at most, as a table or TFRecord holds a count or a class."""
     if isinstance(value, str):
         return _ONE_NUMBER.fullmatch(value) is not None
     return not isinstance(value, list | tuple | dict) and np.size(np.asarray(value)) <= 1

@@ -26,16 +26,14 @@ class WorkerPool(NamedTuple):
     submit: Callable[[ChunkInput], "Future[Chunk]"]
     size: int
 
-    def in_order(self, work: Iterable[tuple[Tag, ChunkInput]]) -> Iterator[tuple[Tag, Chunk]]:
-        """Yield each tag with its result, reading only so far ahead that every worker stays busy."""
+    def in_order(self, work: Iterable[tuple[Tag, ChunkInput]]) -> Iterator[tuple[Tag, Future[Chunk]]]:
+        """Yield each tag with its future result, reading only so far ahead that every worker stays busy."""
         running: collections.deque[tuple[Tag, Future[Chunk]]] = collections.deque()
         for tag, documents in work:
             running.append((tag, self.submit(documents)))
             if len(running) > 3 * self.size:
-                tag, future = running.popleft()
-                yield tag, future.result()
-        for tag, future in running:
-            yield tag, future.result()
+                yield running.popleft()
+        yield from running
 
 
 def cores() -> int:

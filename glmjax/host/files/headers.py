@@ -60,12 +60,19 @@ def filled(cells: Iterable[str]) -> int:
 
 
 def begins_with_header(head: str, fields: Fields) -> bool:
-    """Say whether a file of any name begins as a table does, with the wanted names. Prose has spaces."""
-    line = head.lstrip("\n ").partition("\n")[0].rstrip()
-    rows = {mark: line.replace('"', "").split(mark) for mark in SEPARATORS if mark in line or fields.named}
+    """Say whether a file of any name begins as a table does, with the wanted names. Prose has spaces.
+
+    A column that the user named may also stand under a title.
+    """
+    first, *others = head.lstrip("\n ").split("\n", HEAD_ROWS)[: HEAD_ROWS if fields.named else 1]
+    rows = [
+        (mark, line.rstrip().replace('"', "").split(mark))
+        for line in (first, *others)
+        for mark in SEPARATORS
+        if mark in line.rstrip() or (fields.named and line is first)
+    ]
     return bool(fields.required) and any(
-        fields.fit(cells) and (fields.named or mark == "\t" or all(map(_NAME.fullmatch, cells)))
-        for mark, cells in rows.items()
+        fields.fit(cells) and (fields.named or mark == "\t" or all(map(_NAME.fullmatch, cells))) for mark, cells in rows
     )
 
 
@@ -140,15 +147,16 @@ class LaterHeaders:
 
     Attributes:
         longest: A length that no such header reaches.
-        lowered: The table's names in lower case. A row that fits the table and has none of them is data.
+        lowered: The table's names and common ones, in lower case. A row that fits the table and has none is data.
     """
 
     def __init__(self, path: str, table: TableFormat, fields: Fields, quoted: bool | None) -> None:
         self.path, self.table, self.fields, self.quoted = path, table, fields, quoted
         self.longest = 200 + sum(len(name) + 4 for name in table.names) if table.header_line else 0
-        self.lowered = {space + name.lower() for name in table.names if name for space in ("", " ")}
         self._spelled = {fold(name): name for name in table.names if name}
         self._known = set(map(fold, itertools.chain(_COMMON_NAMES, self._spelled, *fields.names.values())))
+        names = self._known.union(map(str.lower, self._spelled.values()))
+        self.lowered = {space + name for name in names for space in ("", " ")}
 
     def columns(self, line: str, number: int, above: list[str]) -> list[str] | None:
         """Return the table's names in the order that a header gives them, or None for a row of data.
@@ -164,12 +172,13 @@ class LaterHeaders:
             cells, same = list(map(fold, typed)), mark == table.separator
             if same and len(cells) > 1 and sorted(filter(None, cells)) == sorted(map(fold, filter(None, table.names))):
                 return [self._spelled.get(cell, "") for cell in cells]
-            if self._spelled.keys().isdisjoint(cells) or not all(map(_NAME.fullmatch, typed)):
+            if not all(map(_NAME.fullmatch, typed)):
                 continue
             # A cell such as "text" may be data. It is a name beside other names, or where numbers have stood.
-            counted = any(cell in self._spelled and old.isdigit() for cell, old in zip(cells, above, strict=False))
+            counted = any(cell in self._known and old.isdigit() for cell, old in zip(cells, above, strict=False))
             misfit = same and len(cells) != len(table.names) and self.fields.fit(cells)
-            if len(self._known.intersection(cells)) > 1 or (same and counted) or misfit:
+            among_names = len(self._known.intersection(cells)) > 1 and not self._spelled.keys().isdisjoint(cells)
+            if among_names or (same and counted) or misfit:
                 cause = f"{line!r:.100} looks like the header of another table; give the tables as separate files"
                 raise BadRecord(self.path, number, cause)
         return None

@@ -33,6 +33,8 @@ def _plain(value: object) -> object:
             return value  # an image, say, in a column that is not wanted
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         return value.tolist()
+    if hasattr(value, "as_py"):  # an item of Arrow's array
+        return _plain(value.as_py())
     return _plain(value.tolist()) if hasattr(value, "tolist") else value
 
 

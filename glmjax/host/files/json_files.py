@@ -11,6 +11,8 @@ from glmjax.host.files.text import TextFile
 MAX_DEPTH = 100
 _BLANK = " \t\n\ufeff\x1a"  # joined files keep their byte order marks, and DOS's end-of-file mark
 _NOT_BLANK = re.compile(f"[^{_BLANK}]")
+_FIRST_KEY = r'\{\s*"[^"\n]*"\s*:'
+_JSON_START = re.compile(rf"[{_BLANK}]*(\[\s*)?{_FIRST_KEY}|.*\n{_FIRST_KEY}.*\n{_FIRST_KEY}")
 _GROUPS = {dict, list}
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _TOO_DEEP = f"JSON may be nested {MAX_DEPTH} deep at most"
@@ -72,8 +74,8 @@ def _first_line(head: str) -> tuple[object, str, str]:
 
 
 def looks_like_json(head: str) -> bool:
-    """Say whether a file begins with a JSON object or an array of them."""
-    return re.match(rf'[{_BLANK}]*(\[\s*)?\{{\s*"[^"\n]*"\s*:', head) is not None
+    """Say whether a file begins with a JSON object or an array of them, or has JSON Lines after one broken line."""
+    return _JSON_START.match(head) is not None
 
 
 def read_json(text: TextFile, bad: BadRecords, one_a_line: bool) -> Iterator[RecordTuple]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from glmjax.host.files.fields import Fields, fold
 from glmjax.host.files.records import BadRecord, RecordTuple
 
-_USUAL_KEYS = ("data", "records", "rows", "examples", "documents")
+_USUAL_KEYS = ("data", "records", "rows", "examples", "documents", "docs", "items", "articles", "texts", "samples")
 
 
 def _lists(value: dict[str, object]) -> Iterator[tuple[str, list[object]]]:

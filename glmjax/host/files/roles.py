@@ -10,7 +10,8 @@ from glmjax.host.files.remote import AnyPath
 
 _TOOLS = re.compile(r"\..*|__MACOSX|__pycache__")
 _COMPANION = re.compile(
-    rf"{_TOOLS.pattern}|_SUCCESS|_(common_)?metadata|Thumbs\.db|desktop\.ini|dataset_infos?\.(json|txt)"
+    rf"{_TOOLS.pattern}|_SUCCESS|_(started|committed)_\d+|_(common_)?metadata|Thumbs\.db|desktop\.ini"
+    r"|dataset_infos?\.(json|txt)"
     r"|readme(\.(txt|json)|([-_.]\w+)?\.(md|markdown|rst))?|licen[cs]e(\.(txt|json|md|rst))?"
     r"|(copying|notice|citation)(\.(md|cff|bib))?|(md5|sha\d+)sums?(\.txt)?|.*\.(crc|md5|sha\d+)"
     r"|.*mindrecord\d*\.db|.*\.tf_?rec.*\.(idx|index)|.*\.tfindex",
@@ -22,6 +23,7 @@ _NOT_DATA = re.compile(
     r"|model|vocab|safetensors|ckpt|idx|index|bak|orig|swp)|.*~"
     r"|(vocab|merges|requirements)\.txt|(vocab|tokenizer|tokenizer_config|special_tokens_map)\.json"
     r"|(changelog|contributing|authors|version|makefile|dockerfile)(\.(md|rst))?"
+    r"|(?-i:COPYING|NOTICE|CHANGES|CHANGELOG|AUTHORS)(\.(txt|md|rst))?"
     r"|(?-i:LICEN[CS]E|README)[-_]([\w-]+|.*\.(txt|md))",
     re.I,
 )

@@ -4,6 +4,7 @@ import io
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from glmjax.host.files.datasets import is_column, is_dataset_dict, is_table, tab
 from glmjax.host.files.folders import Claim, FileSearch, data_among
 from glmjax.host.files.inputs import FileInput, Input
 from glmjax.host.files.iterables import Collected, Streamed
-from glmjax.host.files.paths import entries_of
+from glmjax.host.files.paths import entries_of, is_glob
 from glmjax.host.files.remote import RemotePath, as_path
 from glmjax.host.files.splits import VALIDATION, likeliest, named_splits, saved_splits, several_splits
 from glmjax.host.files.strings import AS_RECORDS, are_texts, looks_like_path
@@ -108,8 +109,8 @@ def _expand_iterable(source: Iterable[object], name: str, search: FileSearch) ->
         try:
             yield from _expand(item, search)
         except FileNotFoundError as error:
-            if isinstance(item, str) and item.isalnum() and not os.path.exists(item):
-                raise FileNotFoundError(f"{error}. Single words are taken for paths; {AS_RECORDS}") from None
+            if isinstance(item, str) and not looks_like_path(item) and not is_glob(Path(item)):
+                raise FileNotFoundError(f"{error}. A few words are taken for a path; {AS_RECORDS}") from None
             raise
 
 

@@ -12,7 +12,10 @@ from glmjax.host.files.remote import AnyPath
 _TFDS_SHARD = re.compile(r"\w+-(?P<split>[\w-]+)\.(tfrecord|parquet|array_record|riegeli)-\d+-of-(?P<count>\d+)")
 _CACHED_SHARD = re.compile(r"(?!cache-).+?-(?P<split>[A-Za-z][\w.]*)(-\d+-of-(?P<count>\d+))?\.arrow")
 VALIDATION = ("dev", "valid", "validation", "val")
-_NAMED = re.compile(rf"(?:.*?\.)??(train|test|{'|'.join(VALIDATION)})(?:[-_]?[0-9]+(?:-of-[0-9]+.*)?)?(?:\..*)?", re.I)
+_SPLIT = f"(train|test|{'|'.join(VALIDATION)})"
+_NAMED = re.compile(rf"(?:.*?\.)??{_SPLIT}(?:[-_]?[0-9]+(?:-of-[0-9]+.*)?)?(?:\..*)?", re.I)
+_WITHIN = re.compile(rf"(?<![a-z]){_SPLIT}(?![a-z])", re.I)
+_SHARD = re.compile(r"-of-[0-9]+[^.]*|[0-9]+")
 METADATA = re.compile(
     r"(state|dataset_dict|features|metadata)\.json|.*\.(labels\.txt|(image|video|audio)\.json|subwords|tokens)"
     r"|cache-\w+\.arrow|.*_index\.json"
@@ -76,11 +79,28 @@ def saved_splits(folder: AnyPath, entries: dict[str, AnyPath]) -> dict[str, Spli
 
 
 def named_splits(paths: Iterable[AnyPath]) -> dict[str, list[AnyPath]]:
-    """Group those of a folder's entries whose names tell a split, such as train.jsonl or test-0-of-2.parquet."""
+    """Group those of a folder's entries whose names tell a split, such as train.jsonl or test-0-of-2.parquet.
+
+    Failing such names, longer ones do that differ only in the split and in numbers, as c4-train and c4-validation do.
+
+    >>> from pathlib import Path
+    >>> list(named_splits(map(Path, ["train_sft.json", "test_sft.json", "dev_notes.txt"])))
+    ['train', 'test']
+    """
     splits = collections.defaultdict(list)
+    alike: dict[str, dict[str, list[AnyPath]]] = collections.defaultdict(dict)
     for path in paths:
-        if not path.name.startswith(".") and (match := _NAMED.fullmatch(path.name)):
+        if path.name.startswith("."):
+            continue
+        if match := _NAMED.fullmatch(path.name):
             splits[match[1].lower()].append(path)
+        elif match := _WITHIN.search(path.name):
+            rest = _SHARD.sub("", _WITHIN.sub("*", path.name, count=1))
+            alike[rest].setdefault(match[1].lower(), []).append(path)
+    for group in [] if splits else alike.values():
+        if "train" in group and len(group) > 1:
+            for split, files in group.items():
+                splits[split] += files
     return dict(splits)
 
 
