@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from pyarrow import Array, DataType, RecordBatch
 
 BATCH_ROWS = 256
+_SHORT_ROW = 256
+"""Rows of fewer bytes are taken in larger batches, since a batch costs as much as many of them."""
 _BAD_CELL = (ValueError, OverflowError, NotImplementedError)
 _DAMAGE = (OSError, UnicodeError, KeyError, MemoryError, OverflowError)
 
@@ -51,17 +53,19 @@ def _converter(kind: "DataType") -> Callable[["Array"], list[object]]:
     return lambda column: column.to_pylist()
 
 
-def _rows(batch: "RecordBatch", columns: Mapping[str, str]) -> list[dict[str, object]]:
-    """Return each row as a dict. `columns` has the column for each of its keys."""
-    rows: list[dict[str, object]] = []
-    for key, name in columns.items():
-        cells = _converter((column := batch.column(name)).type)(column)
-        if not rows:
-            rows = [{key: cell} for cell in cells]
-            continue
-        for row, cell in zip(rows, cells, strict=True):
+def _rows(batch: "RecordBatch", columns: Mapping[str, str]) -> Iterator[dict[str, object]]:
+    """Convert every cell, and give each row as a dict. `columns` has the column for each of its keys."""
+    cells = {key: _converter((column := batch.column(name)).type)(column) for key, name in columns.items()}
+    if not cells:
+        return iter(())
+    first = cells.pop(key := next(iter(cells)))
+    if not cells:  # a dict that is made only when it is wanted reuses the last one's memory
+        return ({key: cell} for cell in first)
+    rows = [{key: cell} for cell in first]
+    for key, others in cells.items():
+        for row, cell in zip(rows, others, strict=True):
             row[key] = cell
-    return rows
+    return iter(rows)
 
 
 class PickedRecords(itertools.chain[Record]):
@@ -72,13 +76,17 @@ def arrow_records(name: str, batches: Iterable["RecordBatch"], bad: BadRecords, 
     """Yield each row's fields. Only a few rows at a time become Python's objects."""
 
     def parts() -> Iterator[Iterator[Record]]:
-        first = 1
+        first, schema = 1, None
         for whole in batches:
-            columns = {column: column for column in whole.schema.names}
-            found = fields.find(columns) or columns
-            for start in range(0, len(whole), BATCH_ROWS):
-                batch = whole.slice(start, BATCH_ROWS)
-                yield _all_at_once(name, batch, first, found) or _one_by_one(name, batch, first, bad, fields)
+            if schema is None or not schema.equals(whole.schema):
+                schema = whole.schema
+                found = fields.find(schema.names) or {column: column for column in schema.names}
+                has_json = any(map(_holds_json, schema.types))  # which has a null of its own
+            step = BATCH_ROWS * (8 if whole.get_total_buffer_size() < _SHORT_ROW * len(whole) else 1)
+            for start in range(0, len(whole), step):
+                batch = whole.slice(start, step)
+                records = None if has_json else _all_at_once(name, batch, first, found)
+                yield records or _one_by_one(name, batch, first, bad, fields)
                 first += len(batch)
 
     return PickedRecords.from_iterable(parts())
@@ -86,7 +94,7 @@ def arrow_records(name: str, batches: Iterable["RecordBatch"], bad: BadRecords, 
 
 def _all_at_once(name: str, batch: "RecordBatch", first: int, found: Mapping[str, str]) -> Iterator[Record] | None:
     """Return a batch's records, unless a cell is null or bad."""
-    if any(column.null_count or _holds_json(column.type) for column in batch.columns):  # JSON has its own null
+    if any(column.null_count for column in batch.columns):
         return None
     try:
         rows = _rows(batch, found)
@@ -99,10 +107,10 @@ def _all_at_once(name: str, batch: "RecordBatch", first: int, found: Mapping[str
 def _one_by_one(name: str, batch: "RecordBatch", first: int, bad: BadRecords, fields: Fields) -> Iterator[Record]:
     columns, rows = {column: column for column in batch.schema.names}, []
     with contextlib.suppress(*_BAD_CELL):
-        rows = _rows(batch, columns)
+        rows = list(_rows(batch, columns))
     for row in range(len(batch)):
         try:
-            value = rows[row] if rows else _rows(batch.slice(row, 1), columns)[0]
+            value = rows[row] if rows else next(_rows(batch.slice(row, 1), columns))
             value = fields.pick(value) if fields.names else value
         except _BAD_CELL as error:
             cause = "a cell is not UTF-8 text" if isinstance(error, UnicodeError) else str(error)
