@@ -50,6 +50,8 @@ def preset(name: str, *, tokenizer: AnyTokenizer | HasVocabulary | None = None, 
     config = Config.from_options(**settings | options).check_effect(options, settings)
     if own is not None:
         return config.fitted(own, offset)
+    if vocabulary is not None and not vocabulary.built_in:
+        config = config.replace(vocabulary=vocabulary.name)
     return config.as_published(name, _MODEL_SIZES[config.version] + offset, options)
 
 

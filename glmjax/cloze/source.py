@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import itertools
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Unpack
@@ -17,7 +18,7 @@ from glmjax.core import checks
 from glmjax.core.flat import pad
 from glmjax.core.parts import Parts
 from glmjax.host.examples import Examples, hash_arrays, run_starts
-from glmjax.host.files import BadRecords, ReadOptions, Record, Source, choose_split, skipping
+from glmjax.host.files import BadRecords, ReadOptions, Record, Source, choose_split, find_inputs, skipping
 from glmjax.host.loader import Mixture
 from glmjax.host.loading import TokenizerOrPath, finish, no_example, parse_records, tokenizer_for
 from glmjax.host.templates.filling import DistinctParts, FilledParts, TokenizedParts, examples_of, fill, records_of
@@ -25,6 +26,7 @@ from glmjax.host.templates.template import BLANK, Pick, Template, fields_of
 from glmjax.host.tokenizers import Tokenizer, load_tokenizer
 
 TEMPERATURE = 0.8
+_GLUE_FILE = re.compile(r"(^|[/\\])(train|dev|test)(_(mis)?matched)?\.tsv(\.gz)?$")
 _CHUNK = 2**16
 
 
@@ -141,7 +143,9 @@ def load(
     if config.task is None:
         raise TypeError(f"config must name a task, as cloze.preset('mnli') does, got {config!r:.80}")
     tokenizer, task = tokenizer_for(config, tokenizer), TASKS[config.task]
-    files = choose_split(path, config.data_split, task.files)
+    files = find_inputs(choose_split(path, config.data_split, task.files))
+    if task.glue and all(_GLUE_FILE.search(file.name) for file in files):
+        reading.setdefault("quoted", False)
 
     def rows_of(record: Record) -> list[FilledParts]:
         return [_row(pattern, example) for example in examples_of(task, record) for pattern in task.patterns]

@@ -46,6 +46,7 @@ class Task(BaseTask):
     Attributes:
         folder: The task's folder in the original's data directory.
         files: Each split's file or folder in it.
+        glue: Whether all quotes are text in files that have one of GLUE's names, such as train.tsv.
 
     >>> task = Task(patterns=(Pattern((cut("{text}"), " Topic:", BLANK), " {topic}"),), folder="News")
     >>> task.files
@@ -54,6 +55,7 @@ class Task(BaseTask):
 
     patterns: tuple[Pattern, ...]
     folder: str = ""
+    glue: bool = False
     files: Mapping[str, str] = dataclasses.field(default_factory=lambda: {"train": "train.tsv", "dev": "dev.tsv"})
 
     def __post_init__(self) -> None:
@@ -139,14 +141,14 @@ TASKS: dict[str, Task] = {
             {"contradiction": "Wrong", "entailment": "Right", "neutral": "Maybe"},
             {"contradiction": "No", "entailment": "Yes", "neutral": "Maybe"},
         ),
-        quoted=False,
+        glue=True,
         folder="MNLI",
         files={"train": "train.tsv", "dev": "dev_matched.tsv"},
     ),
     "cola": Task(
         patterns=_patterns([('"', _SENTENCE, '"', " This is", BLANK, ".")], "label", _numbered("incorrect correct", 0)),
         names=("source", "label", "mark", "sentence"),
-        quoted=False,
+        glue=True,
         folder="CoLA",
     ),
     "mrpc": Task(
@@ -158,7 +160,7 @@ TASKS: dict[str, Task] = {
             "Quality",
             _NO_YES,
         ),
-        quoted=False,
+        glue=True,
         folder="MRPC",
     ),
     "qnli": Task(
@@ -174,21 +176,21 @@ TASKS: dict[str, Task] = {
             "label",
             {"entailment": "Yes", "not_entailment": "No"},
         ),
-        quoted=False,
+        glue=True,
         folder="QNLI",
     ),
     "qqp": Task(
         patterns=_patterns(
             [(_ONE, " Do you mean ", _OTHER, BLANK, "."), (_ONE, BLANK, ", ", _OTHER)], "is_duplicate", _NO_YES
         ),
-        quoted=False,
+        glue=True,
         folder="QQP",
     ),
     "sst2": Task(
         patterns=_patterns(
             [(_SENTENCE, " It was", BLANK, ".")], "label", _numbered("terrible great", 0), _numbered("bad good", 0)
         ),
-        quoted=False,
+        glue=True,
         folder="SST-2",
     ),
     "agnews": _csv_task(

@@ -135,6 +135,19 @@ def test_chatglm_uses_or_refuses_its_tokenizer(tmp_path):
     assert (batch.tokens.tolist(), config.role_ids) == ([[1, 2, 7, 8, 4, 0, 0, 0]], (3, 4, 5, 6))
 
 
+def test_chatglm_s_own_tokenizer_is_not_swapped_for_the_built_in_one():
+    config = chatglm.preset("v4", tokenizer=holder(151343, **{"[gMASK]": 151331}))
+    with pytest.raises(ValueError, match="another vocabulary than that of built-in"):
+        chatglm.load([{"prompt": "a", "answer": "b"}], config)
+
+
+def test_tasks_with_other_markers_are_refused():
+    corpus, task = corpus_of(glmjax.load_tokenizer()), cloze.preset("sst2")
+    config = glm.preset("base", corpus=corpus, seq_length=16, multi_task_ratio=0.5, split="1")
+    with pytest.raises(ValueError, match=r"in the config, but 502\d\d in that of the tasks"):
+        Loader(corpus, config, 2, tasks=(cloze.load([{"sentence": "a", "label": 1}], task), task))
+
+
 def test_vocab_size_follows_the_ids_unless_it_is_given():
     config = causal.preset("megatron", corpus=holder(100))
     assert (config.vocab_size, config.replace(eod_id=200).vocab_size) == (101, 201)

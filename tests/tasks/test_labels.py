@@ -70,3 +70,13 @@ def test_a_numeric_answer_is_found_among_its_choices(tmp_path):
         return cpm2.load(write_lines(tmp_path / "a.jsonl", record, record), cpm2.preset("c3", tokenizer=BUILTIN)).digest
 
     assert digest(["3", "0"], 0) == digest([3, 0], "0") == digest(["3", "0"], "0") != digest(["3", "0"], "3")
+
+
+@pytest.mark.parametrize(("name", "separator"), [("saved.tsv", "\t"), ("train.csv", ",")])
+def test_a_glue_task_that_was_saved_again_loses_the_quotes_of_its_writer(name, separator, tmp_path):
+    text, config = 'A "fine" film, too.', cloze.preset("sst2")
+    with (saved := tmp_path / name).open("w") as file:
+        csv.writer(file, delimiter=separator).writerows([["sentence", "label"], [text, 1]])
+    assert cloze.load(saved, config).digest == cloze.load([{"sentence": text, "label": 1}], config).digest
+    (published := tmp_path / "train.tsv").write_text('sentence\tlabel\n"A ""b"""\t1\n')
+    assert cloze.load(published, config).digest == cloze.load([{"sentence": '"A ""b"""', "label": 1}], config).digest

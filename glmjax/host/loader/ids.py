@@ -39,6 +39,16 @@ def check_made_for(recipe: Recipe[BaseConfig], examples: Examples, called: str) 
             )
 
 
+def check_same_mask(main: Recipe[BaseConfig], tasks: Recipe[BaseConfig]) -> None:
+    """Refuse tasks that mark a blank with another id than the main config, since one model reads both."""
+    own, theirs = ([id_ for id_, name in each.markers().items() if name.lower() == "mask"] for each in (main, tasks))
+    if own and theirs and own != theirs:
+        raise ValueError(
+            f"the mask's id is {own[0]} in the config, but {theirs[0]} in that of the tasks; "
+            "make theirs from it, as cloze.preset(like=config) does"
+        )
+
+
 def verify_ids(source: Corpus | Examples, config: BaseConfig) -> None:
     """Read every id of a source, and raise an error that names the first one outside the config's vocabulary.
 

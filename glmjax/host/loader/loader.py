@@ -18,6 +18,7 @@ from glmjax.core.rows import BaseRows
 from glmjax.host.loader import ranks, state
 from glmjax.host.loader.batches import BatchReader, SourcePlan
 from glmjax.host.loader.excerpts import Origin
+from glmjax.host.loader.ids import check_same_mask
 from glmjax.host.loader.mixture import DataSource, Mixture, check_one_tokenizer, interleave, quotas
 from glmjax.host.loader.order import step_keys
 from glmjax.host.loader.pipeline import Pipeline, choose_order, choose_part
@@ -129,6 +130,7 @@ class Loader:
             raise ValueError("a run with tasks has no epoch, since they repeat at their own pace; give steps=")
         check_one_tokenizer({"source": self._pipelines[0].source, "tasks": tasks[0]})
         recipe = recipe_of(tasks[1])
+        check_same_mask(main.recipe, recipe)
         data, fractions = choose_part(tasks[0], "train", recipe.loader_settings().split, {"valid": None, "test": None})
         self._pipelines.append(Pipeline(data, fractions, recipe, self.batch_size, self.seed, "task", main.order))
         return ratio
