@@ -13,7 +13,7 @@ NO_LOSS = (
 def step_weight(columns: Columns) -> torch.Tensor:
     """Return what a micro-batch adds to the divisor of a step's loss, as float64: its groups, or its tokens' weight."""
     weights = columns["answer_orders"] == 0 if "answers" in columns else columns["loss_weights"]
-    return weights.sum(dtype=torch.float64)
+    return weights.cpu().sum(dtype=torch.float64)
 
 
 def checked(losses: object, columns: Columns) -> torch.Tensor:
