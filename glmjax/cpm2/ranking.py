@@ -34,4 +34,7 @@ def split_pairs(batch: Seq2SeqBatch) -> Seq2SeqBatch:
     tokens, lengths = extras.pop("negative_tokens"), extras.pop("negative_lengths")
     better = dataclasses.replace(batch, extras=extras)
     worse = jax.vmap(encode)(better, tokens, lengths)
-    return jax.tree.map(lambda *sides: jnp.stack(sides, 1).reshape(-1, *sides[0].shape[1:]), better, worse)
+    # By leaves, since a mask that the caller has changed no longer states its form, while the new one does.
+    leaves, structure = jax.tree.flatten(better)
+    pairs = zip(leaves, jax.tree.leaves(worse), strict=True)
+    return jax.tree.unflatten(structure, [jnp.stack(sides, 1).reshape(-1, *sides[0].shape[1:]) for sides in pairs])

@@ -61,7 +61,8 @@ def batch_of(config, examples, numbers):
         ("encoder_mask", source, source),
         ("cross_mask", width, source),
     ):
-        fields[name] = dataclasses.replace(trim(getattr(batch, name), queries), keys=keys)
+        mask = trim(getattr(batch, name), queries)
+        fields[name] = dataclasses.replace(mask, keys=keys).with_form(mask.form, one_segment=mask.one_segment)
     return dataclasses.replace(batch, **fields)
 
 

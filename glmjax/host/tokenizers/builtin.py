@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from glmjax.core.flat import boundaries
-from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.tokenizers.base import ArrayTokenizer, byte_piece
 
 # No UTF-8 holds these bytes, so their ids are free.
 _TURN_TOKENS = {"<|endoftext|>": 251, "<|system|>": 252, "<|user|>": 253, "<|assistant|>": 254, "<|observation|>": 255}
+_TURN_NAMES = {id_: name for name, id_ in _TURN_TOKENS.items()}
 _TRIAL_TEMPLATE = """\
 {% if tools %}{{ "<|system|>\\n" + tools | tojson }}{% endif %}
 {% for message in messages %}
@@ -47,19 +47,15 @@ class Builtin(ArrayTokenizer):
         return Builtin, ()
 
     @functools.cached_property
-    def spellings(self) -> Sequence[str]:
+    def pieces(self) -> Sequence[str]:
         return [*map(byte_piece, range(256)), *self._characters]
 
-    @functools.cached_property
-    def pieces(self) -> Sequence[str]:
-        return [*self.spellings[: 256 - len(_TURN_TOKENS)], *_TURN_TOKENS, *self._characters]
+    def piece(self, id_: int) -> str:
+        return _TURN_NAMES.get(id_) or super().piece(id_)
 
     @property
     def specials(self) -> Mapping[str, int]:
         return _TURN_TOKENS
-
-    def _plain_vocabulary(self) -> Vocabulary:
-        return Vocabulary.from_pieces(self.spellings)
 
     def encode_joined(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
         text = "".join(texts)
@@ -75,5 +71,5 @@ class Builtin(ArrayTokenizer):
         return ids, np.diff(ends)
 
     def _decode(self, ids: list[int]) -> str:
-        parts = (bytes([id_]) if id_ < 256 - len(_TURN_TOKENS) else self.pieces[id_].encode() for id_ in ids)
+        parts = (bytes([id_]) if id_ < 256 - len(_TURN_TOKENS) else self.piece(id_).encode() for id_ in ids)
         return b"".join(parts).decode(errors="replace")
