@@ -1,4 +1,32 @@
-"""The manifest, which makes a folder a corpus. docs/corpora.md describes the format."""
+"""The manifest, which makes a folder a corpus.
+
+This is version 1 of the format. Numbers are little-endian. PREFIX is `tokens`, or `tokens-2` and so on where that name
+was taken, as it is while a corpus is overwritten.
+
+    manifest.json    Written last
+    PREFIX.bin       All ids, as uint16 if the tokenizer has at most 65,024, or else as int32
+    PREFIX.idx       Megatron's index, with one sequence for each document
+    PREFIX.starts    int64: each document's first token, then the count of tokens
+    PREFIX.lines     int64: each document's line or record number in its source
+    PREFIX.mask      uint8 for each token, 1 if it is scored; absent if all are
+    PREFIX.sums      Optional: the SHA-256 of the JSON of `sha256`, then a uint32 for each KiB of bin, starts, lines
+                     and mask. A KiB, filled with zeros, is 128 uint64s. Each is multiplied by one of the SHAKE-128 of
+                     "glmjax", made odd. The checksum is the sum's upper 32 bits, inverted
+    unfinished.json  The progress of a run; gone when it ends
+
+The manifest's fields:
+
+    format, version                   "glmjax-corpus" and 1
+    prefix, dtype, documents, tokens  The arrays' name, type and sizes
+    sha256                            Each file's hash, by suffix
+    tokenizer                         name, sha256, size, family, sentence_ends, and optionally named and pieces_hash;
+                                      or null
+    special_ids                       Those of the preset that `prepare` was given, or null. A run ignores them
+    sources                           In order: name, sha256 or null, the count of documents, and the unit of `lines`
+    dropped                           The counts of filtered, empty and bad documents
+    job                               A hash of the input and the options
+    checksum                          The SHA-256 of the other fields, as `json.dumps(fields, sort_keys=True)` has them
+"""
 
 import dataclasses
 import hashlib
