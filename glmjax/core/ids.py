@@ -44,7 +44,7 @@ def any_outside(row: BaseRows, bound: int) -> Array:
     """From inside a row's function, say whether it has an id that `first_outside` would find."""
     found, zero = jnp.zeros((), bool), np.int32(0)
     for ids, lengths in row.id_fields():
-        real = lax.iota(jnp.int32, ids.shape[-1]) < lengths[..., None]
+        real = lax.broadcasted_iota(jnp.int32, ids.shape, ids.ndim - 1) < lengths[..., None]
         text = jnp.where(real, ids.astype(jnp.int32), zero)
         # XLA's CPU compiler splits a plain maximum into several passes, but keeps one of two results in one loop.
         low, high = lax.reduce((text, text), (zero, zero), _extremes, range(text.ndim))
