@@ -1,13 +1,16 @@
 """From the loader to padding-free tensors beside TRL's collator, and a tiny GLM-4's Trainer step, packed and padded."""
 
+import collections
+import itertools
 import tempfile
 from collections.abc import Iterator
 
 import numpy as np
 
 import glmjax
-from benchmarks.harness import Case, Work
-from glmjax import causal, chatglm
+from benchmarks.harness import Case, Work, fill_like
+from glmjax import causal, chat, chatglm
+from glmjax.chat.rows import ScoredSpans
 from glmjax.host.ragged import Ragged
 from glmjax.interop import TorchBatches, to_torch
 
@@ -29,6 +32,25 @@ def pairs(examples: list[np.ndarray], limit: int) -> tuple[Ragged, chatglm.Confi
     return Ragged(glmjax.Pairs.joined(*zip(*parts, strict=True)), config.limits), config
 
 
+def conversations(examples: list[np.ndarray], limit: int) -> tuple[Ragged, chat.Config]:
+    """Return the examples as chat rows, with two thirds of each scored."""
+    lengths, ones = np.array([*map(len, examples)]), np.ones(len(examples))
+    chats = chat.Chats.joined(np.concatenate(examples), lengths, ScoredSpans(lengths // 3, lengths, ones, ones))
+    return Ragged(chats), chat.preset("sft", seq_length=limit)
+
+
+def steps_of(loader: glmjax.Loader, **options: object) -> Work:
+    """Return the work of `STEPS` batches. One in several collates them all, which a median of single ones misses."""
+    batches = iter(TorchBatches(loader, "hf", prefetch=0, **options))
+    return lambda _: collections.deque(itertools.islice(batches, STEPS), maxlen=1).pop()
+
+
+def writing(loader: glmjax.Loader, **options: object) -> Work:
+    """Return the work of only writing `STEPS` batches."""
+    fill = fill_like(next(iter(TorchBatches(loader, "hf", prefetch=0, **options))))
+    return lambda _: collections.deque(map(fill, range(STEPS)), maxlen=0)
+
+
 def trl_collator(loader: glmjax.Loader) -> Work:
     """Return TRL's work on the loader's first rows, which are already lists, as its data set gives them."""
     from trl.trainer.sft_trainer import DataCollatorForLanguageModeling
@@ -47,15 +69,17 @@ def _tensors(size: str) -> Iterator[Case]:
     rows, width = SHAPES[size]
     examples = texts(20_000, 400, 2000)
     documents = glmjax.Corpus.from_lists(examples), causal.Config(eod_id=9)
-    for recipe, (source, config) in {"causal": documents, "chatglm v2": pairs(examples, 2000)}.items():
+    sources = {"causal": documents, "chatglm v2": pairs(examples, 2000), "chat": conversations(examples, 2048)}
+    for recipe, (source, config) in sources.items():
         loader = glmjax.Loader(source, config, rows, pack=width)
-        batches = iter(TorchBatches(loader, "hf", prefetch=0))
         yield Case(
             f"packed {recipe}",
             "loader to padding-free torch",
             f"{rows}×{width}",
-            lambda _, batches=batches: next(batches),
+            steps_of(loader),
             {"TRL's collator": trl_collator(loader)},
+            floor=writing(loader),
+            batches=STEPS,
             target=TARGET if size == "usual" else None,
         )
 

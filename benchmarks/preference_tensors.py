@@ -6,11 +6,12 @@ import numpy as np
 
 import glmjax
 from benchmarks.harness import Case, Work, unequal
+from benchmarks.padding_free import STEPS, steps_of, writing
 from benchmarks.preferences import COUNTS, LENGTH, PAIRS, ROWS, pairs
 from glmjax import chat
-from glmjax.interop import TorchBatches, to_numpy
+from glmjax.interop import to_numpy
 
-TARGET, STEPS = 10, 32
+TARGET = 10
 
 
 def trl_collator(loader: glmjax.Loader) -> Work:
@@ -37,10 +38,10 @@ def cases(size: str) -> Iterator[Case]:
     name, examples = pairs(COUNTS[size], config)
     loader = glmjax.Loader(examples, config, batch_size=rows, pack=LENGTH)
     peers, shape = {"TRL's collator": trl_collator(loader)}, f"{rows}×{LENGTH}, {name} pairs"
-    flat = iter(TorchBatches(loader, "hf", prefetch=0))
     target = TARGET if size == "usual" else None
-    yield Case("chat pairs", "loader to padding-free torch", shape, lambda _: next(flat), peers, target=target)
+    ours, floor = steps_of(loader), writing(loader)
+    yield Case("chat pairs", "loader to padding-free torch", shape, ours, peers, floor, STEPS, target)
     if size == "small":
-        square = iter(TorchBatches(loader, "hf", prefetch=0, packing="square", mask_dtype="bfloat16"))
-        peers = unequal(peers, "no square mask")
-        yield Case("chat pairs", "loader to torch, square mask", shape, lambda _: next(square), peers)
+        square = {"packing": "square", "mask_dtype": "bfloat16"}
+        ours, floor, peers = steps_of(loader, **square), writing(loader, **square), unequal(peers, "no square mask")
+        yield Case("chat pairs", "loader to torch, square mask", shape, ours, peers, floor, STEPS)

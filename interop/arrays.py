@@ -103,6 +103,8 @@ def check_batch(batch: AnyBatch) -> None:
 def on_host(batch: BatchType) -> BatchType:
     """Return this process's rows as NumPy arrays, which may be read-only views of the batch."""
     leaves, structure = jax.tree.flatten(batch)
+    if set(map(type, leaves)) == {np.ndarray}:
+        return batch
     # Asking each array where it lives would cost as much as a small export.
     is_local = isinstance(batch.tokens, jax.Array) and batch.tokens.is_fully_addressable
     return jax.tree.unflatten(structure, map(np.asarray if is_local else _to_host, leaves))

@@ -3,7 +3,9 @@
 import functools
 import importlib.metadata
 import importlib.util
+import itertools
 import os
+from collections.abc import Iterator
 
 import jax
 import numpy as np
@@ -12,8 +14,13 @@ from glmjax.core.batch import AnyBatch
 from glmjax.core.collate import collate
 from glmjax.core.config import BaseConfig
 from glmjax.core.forks import check_not_forked, jax_is_running
+from glmjax.core.recipe import recipe_of
 from glmjax.core.rows import BaseRows
 from glmjax.host.loader import Loader
+from glmjax.interop.arrays import on_host
+
+_TOKENS_AT_ONCE, _STEPS_AT_ONCE = 2**17, 8
+"""The most that `collate_steps` builds in one call: a few megabytes. More is no faster."""
 
 
 def _has_plugin() -> bool:
@@ -47,7 +54,7 @@ def _first_device() -> jax.Device:
     return jax.local_devices()[0]
 
 
-def collate_on(device: jax.Device | None, config: BaseConfig, rows: BaseRows, key: np.ndarray) -> AnyBatch:
+def collate_on(device: jax.Device | None, config: BaseConfig, rows: BaseRows, key: np.ndarray | None) -> AnyBatch:
     """Collate NumPy rows on a JAX device, by default the CPU."""
     check_not_forked()
     device = device or _cpu()
@@ -60,3 +67,19 @@ def collate_on(device: jax.Device | None, config: BaseConfig, rows: BaseRows, ke
 def collate_step(loader: Loader, step: int, device: jax.Device | None = None) -> AnyBatch:
     """Build a loader's batch of a step."""
     return collate_on(device, loader.config_at(step), *loader[step])
+
+
+def collate_steps(loader: Loader, steps: range, device: jax.Device | None = None) -> Iterator[AnyBatch]:
+    """Return each step's batch. Small packed ones are built several at once, since each call has a fixed cost."""
+    pack, size, count = loader.arguments["pack"], loader.local_size, 1
+    if pack is not None and device is None and not recipe_of(loader.config).random:  # a key belongs to one step
+        count = min(_TOKENS_AT_ONCE // (size * int(np.max(pack))), _STEPS_AT_ONCE, len(loader))
+    if count <= 1:
+        return (collate_step(loader, step, device) for step in steps)
+    joined = (on_host(collate_on(None, loader.config, rows, None)) for rows in loader.read_joined(steps, count))
+    batches = (
+        jax.tree.unflatten(structure, [leaf[first : first + size] for leaf in leaves])
+        for leaves, structure in map(jax.tree.flatten, joined)
+        for first in range(0, count * size, size)
+    )
+    return itertools.islice(batches, len(steps))

@@ -2,8 +2,7 @@
 
 import collections
 import functools
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,7 @@ import jax
 from glmjax.core import checks
 from glmjax.host.loader import Loader
 from glmjax.host.runs import check_loader, on_pass, resume_pass
-from glmjax.interop.backend import collate_step, leave_gpus_to_torch
+from glmjax.interop.backend import collate_steps, leave_gpus_to_torch
 from glmjax.interop.collator import in_worker
 from glmjax.interop.convention import Columns, Trainer
 from glmjax.interop.export import to_torch
@@ -78,8 +77,9 @@ class TorchBatches(IterableDataset):
             self.loader = on_pass(self.loader, self.loader.pass_number + 1)
         self._next, self._spent, self._finished = self._start, False, False
         steps = range(self._start, len(self.loader))
-        batches = built_ahead(functools.partial(self._build, self.loader), steps, self.prefetch)
-        for step, batch in zip(steps, batches, strict=True):
+        export = functools.partial(to_torch, trainer=self.trainer, device=self.device, pin_memory=self.pin_memory)
+        batches = map(export, collate_steps(self.loader, steps, self.jax_device))
+        for step, batch in zip(steps, built_ahead(batches, self.prefetch), strict=True):
             self._next = step + 1
             if step == steps[-1]:  # a consumer that counts the batches never asks for one more
                 self._start, self._spent = 0, True
@@ -99,25 +99,23 @@ class TorchBatches(IterableDataset):
         self._spent = self._finished = bool(state.get("pass_finished")) and self._next == len(self.loader)
         self._start = 0 if self._finished else self._next
 
-    def _build(self, loader: Loader, step: int) -> Columns:
-        batch = collate_step(loader, step, self.jax_device)
-        return to_torch(batch, self.trainer, device=self.device, pin_memory=self.pin_memory)
 
-
-def built_ahead(build: Callable[[int], Columns], steps: range, count: int) -> Iterator[Columns]:
-    """Yield `build(step)` for each step, while a thread builds the next `count`."""
+def built_ahead(batches: Iterator[Columns], count: int) -> Iterator[Columns]:
+    """Yield the batches, while a thread builds the next `count`."""
     if not count:
-        yield from map(build, steps)
+        yield from batches
         return
     pool = ThreadPoolExecutor(1, thread_name_prefix="glmjax")
     cuda = checks.extra("torch").cuda
     if cuda.is_initialized():  # the current GPU is set thread by thread, and a new thread's is the first
         pool.submit(cuda.set_device, cuda.current_device())
     try:
-        futures = (pool.submit(build, step) for step in steps)
-        queue = collections.deque(itertools.islice(futures, count))
-        while queue:
-            queue.extend(itertools.islice(futures, 1))
-            yield queue.popleft().result()
+        build = functools.partial(pool.submit, next, batches, None)
+        queue = collections.deque(build() for _ in range(count))
+        while True:
+            queue.append(build())
+            if (batch := queue.popleft().result()) is None:
+                return
+            yield batch
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

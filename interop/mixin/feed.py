@@ -1,6 +1,7 @@
 """`Feed`: what a trainer iterates in place of a DataLoader."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 
 from glmjax.core.batch import AnyBatch, Seq2SeqBatch
@@ -8,7 +9,7 @@ from glmjax.core.status import Status
 from glmjax.host.loader import Loader
 from glmjax.host.runs import on_pass
 from glmjax.interop import arrays
-from glmjax.interop.backend import collate_step, leave_gpus_to_torch
+from glmjax.interop.backend import collate_steps, leave_gpus_to_torch
 from glmjax.interop.batches import built_ahead
 from glmjax.interop.convention import Columns, Trainer
 from glmjax.interop.export import to_torch
@@ -23,7 +24,7 @@ class Feed:
     Attributes:
         loader: The loader of the present pass.
         choose: Finds the convention for batches like a given one. It may run the model, so it waits for a pass.
-        columns: Builds a step's columns with that convention.
+        columns: Builds the columns of a step's batch with that convention.
         start: The step at which the next pass starts.
         end_of_dataloader, remainder: What accelerate asks of the DataLoader that is being read.
     """
@@ -32,7 +33,7 @@ class Feed:
 
     def __init__(self, loader: Loader, choose: Callable[[AnyBatch], Trainer], pin_memory: bool) -> None:
         self.loader, self.choose, self.pin_memory = loader, choose, pin_memory
-        self.columns: Callable[[Loader, Export, int], Columns] = scored_columns
+        self.columns: Callable[[Loader, Export, int, AnyBatch], Columns] = scored_columns
         self.start, self.end_of_dataloader = 0, False
 
     @property
@@ -52,24 +53,24 @@ class Feed:
     def __iter__(self) -> Iterator[Columns]:
         leave_gpus_to_torch()
         steps, self.start = range(self.start, len(self)), 0
-        trainer = self.choose(real_rows(self.loader, steps[0]))
-        export = functools.partial(_export, trainer, self.pin_memory)
-        build = functools.partial(self.columns, self.loader, export)
-        for step, columns in zip(steps, built_ahead(build, steps, _PREFETCH), strict=True):
+        batches = map(real_rows, collate_steps(self.loader, steps))
+        first = next(batches)
+        export = functools.partial(_export, self.choose(first), self.pin_memory)
+        built = map(functools.partial(self.columns, self.loader, export), steps, itertools.chain([first], batches))
+        for step, columns in zip(steps, built_ahead(built, _PREFETCH), strict=True):
             self.end_of_dataloader = step == steps[-1]
             yield columns
 
 
-def real_rows(loader: Loader, step: int) -> AnyBatch:
-    """Return a step's batch in NumPy, without filler. If all is filler one row stays, as every rank must run."""
-    batch = arrays.on_host(collate_step(loader, step))
+def real_rows(batch: AnyBatch) -> AnyBatch:
+    """Return a batch in NumPy, without filler. If all is filler one row stays, as every rank must run."""
+    batch = arrays.on_host(batch)
     real = ~batch.has(Status.FILLER)
     return batch if real.all() else batch[real] if real.any() else batch[0]
 
 
-def scored_columns(loader: Loader, export: Export, step: int) -> Columns:
+def scored_columns(loader: Loader, export: Export, step: int, batch: AnyBatch) -> Columns:
     """Return the columns of a step that has a loss."""
-    batch = real_rows(loader, step)
     if not batch.labelled:
         raise ValueError(
             "the loader's batches have no targets, so there is no loss. Use a config for training; or, to generate "

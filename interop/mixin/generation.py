@@ -11,7 +11,7 @@ from glmjax.core.status import Status
 from glmjax.host.loader import Loader
 from glmjax.host.runs import global_loader
 from glmjax.interop.convention import Columns
-from glmjax.interop.mixin.feed import Export, real_rows
+from glmjax.interop.mixin.feed import Export
 from glmjax.interop.mixin.loss import IGNORED
 
 
@@ -37,9 +37,9 @@ def check_references(loader: Loader) -> None:
             )
 
 
-def generation_columns(loader: Loader, export: Export, step: int) -> Columns:
+def generation_columns(loader: Loader, export: Export, step: int, batch: AnyBatch) -> Columns:
     """Return "prompts" for `generate`, their "references", and under "scored" the columns for a loss, if any."""
-    batch, rows = real_rows(loader, step), loader[step][0]
+    rows = loader[step][0]
     if batch.labels_in_place or batch.packed:
         raise ValueError("predict_with_generate needs examples with a prompt and an answer, not text to pre-train on")
     prompts = dataclasses.replace(batch, for_generation=True)

@@ -3,6 +3,7 @@
 import functools
 import json
 
+import jax
 import pytest
 import tokenizers
 import torch
@@ -12,7 +13,6 @@ from torch.nn import functional
 import glmjax
 from glmjax import chat
 from glmjax.interop import TorchBatches
-from glmjax.interop.mixin.feed import real_rows
 from tests.interop.dpo import BETA, MyDPO, dpo_trainer, pair_loss, pairs, reference_for
 from tests.interop.mixin import MySeq2SeqTrainer, MyTrainer, arguments, assert_close, by_hand, logged, tiny, weights
 
@@ -81,7 +81,7 @@ def test_dpo_is_the_mean_over_a_steps_pairs_in_a_form_that_suits_the_model(tmp_p
     loader, plain = pairs(pack), tiny(kind, **options)
     loss = functools.partial(pair_loss, reference_for(plain))
     trainer = dpo_trainer(tmp_path, tiny(kind, **options), loader, gradient_accumulation_steps=2)
-    chosen = trainer._convention(real_rows(loader, 0))
+    chosen = trainer._convention(jax.device_get(glmjax.collate(loader.config, *loader[0])))
     assert (chosen.packing, chosen.unpack) == form
     trainer.train()
     assert_close(logged(trainer), by_hand(plain, loader, 1, loss))

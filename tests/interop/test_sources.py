@@ -8,8 +8,8 @@ import pytest
 
 import glmjax
 from glmjax.cli import main
-from glmjax.interop import AscendSource, TorchBatches, to_numpy, write_batches
-from tests.interop.batches import T5, V1, V2, assert_same, glm_loader, pairs_loader
+from glmjax.interop import AscendSource, TorchBatches, backend, to_numpy, write_batches
+from tests.interop.batches import PAIRS, T5, V1, V2, assert_same, glm_loader, pairs_loader
 
 
 def exported(loader, step, trainer):
@@ -28,6 +28,24 @@ def test_torch_batches_resume_past_what_was_yielded_not_prefetched(prefetch):
         assert_same(columns, exported(loader, step, "glm"))
     assert loader.resume(resumed.state_dict()) == 6
     assert_same(next(iter(resumed)), exported(glm_loader(), 6, "glm"))
+
+
+@pytest.mark.parametrize("end", [{"epochs": 9}, {"steps": 11, "pass_number": 1}])
+def test_steps_that_are_collated_together_give_the_same_batches_in_one_shape(monkeypatch, end):
+    shapes, collate = [], backend.collate
+    monkeypatch.setattr(backend, "collate", lambda *given: shapes.append(len(given[1])) or collate(*given))
+    monkeypatch.setattr("glmjax.host.loader.loader._STEPS_AHEAD", 12)
+    mixture = glmjax.Mixture({"a": pairs_loader(V2).source, "b": PAIRS})
+    loader = glmjax.Loader(mixture, V2, 4, pack=24, rank=1, world_size=2, accumulation=2, **end)
+    batches = TorchBatches(loader, "hf")
+    batches.load_state_dict(loader.state(1))
+    for step, columns in zip(range(1, len(loader)), batches, strict=True):
+        assert_same(columns, exported(loader, step, "hf"))
+        assert loader.resume(batches.state_dict()) == step + 1
+    assert shapes == [8, 8, 8]
+    monkeypatch.setattr(backend, "_TOKENS_AT_ONCE", 47)
+    next(iter(TorchBatches(loader, "hf", prefetch=0)))
+    assert shapes[3:] == [1]
 
 
 def ids(batches):

@@ -49,17 +49,18 @@ class BatchReader:
             return order.epochs * -(-order.longest_shard // order.lanes)
         return -(-order.epochs * sum(source.order.longest_shard for source in self.sources) // order.lanes)
 
-    def plan(self, steps: np.ndarray, index: np.ndarray) -> list[list[SourcePlan]]:
-        """Plan several batches. Batch k has the rows `index[k]` of the global batch of `steps[k]`."""
+    def plan(self, steps: np.ndarray, index: np.ndarray, together: int = 1) -> list[list[SourcePlan]]:
+        """Plan the rows `index[k]` of the global batch of each `steps[k]`. So many steps `together` make one batch."""
         shard, lane = np.divmod(index.ravel(), self.order.lanes)
         positions = steps.repeat(index.shape[1]) * self.order.lanes + lane
         chosen, positions = self._assign_sources(positions, shard)
-        batches: list[list[SourcePlan]] = [[] for _ in steps]
+        batches: list[list[SourcePlan]] = [[] for _ in steps[::together]]
+        size = index.shape[1] * together
         for number, source in enumerate(self.sources):
             if len(own := np.flatnonzero(chosen == number)):
                 plan = source.reader.plan(source.order.numbers(positions[own], shard[own]))
-                bounds = own.searchsorted(np.arange(len(steps) + 1) * index.shape[1]).tolist()
-                rows = own % index.shape[1]
+                bounds = own.searchsorted(np.arange(len(batches) + 1) * size).tolist()
+                rows = own % size
                 for batch, start, stop in zip(batches, bounds, bounds[1:], strict=False):
                     if start < stop:
                         batch.append(SourcePlan(source, rows[start:stop], plan[start:stop]))

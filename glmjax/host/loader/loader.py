@@ -201,6 +201,18 @@ class Loader:
         planned = self._step(step)
         return planned.pipeline.batches.origins(planned.batch)
 
+    def read_joined(self, wanted: range, count: int) -> Iterator[BaseRows]:
+        """Yield the rows of `count` steps at once, for exports that need no key. The last step repeats to fill up."""
+        assert not self._task_share
+        batches, size = self._pipelines[0].batches, -(-self._steps_ahead // count) * count
+        for start in range(0, len(wanted), size):
+            block = np.array(wanted[start : start + size])
+            steps, first_rows = self._locate(np.pad(block, (0, -len(block) % count), "edge"))
+            index = first_rows[:, None] + np.arange(self.local_size)
+            joined = index.astype(np.int32).reshape(-1, count * self.local_size)
+            for batch, own in zip(batches.plan(steps, index, count), joined, strict=True):
+                yield batches.read(batch).replace(index=own)
+
     def state(self, step: int) -> dict[str, object]:
         """Return a small JSON value to save with a checkpoint, from which `loader[step]` comes next."""
         whole, micro = divmod(checks.integer("step", step, high=len(self)), self.accumulation)
@@ -257,17 +269,24 @@ class Loader:
             return planned
         if stride != last_stride or stride <= 0:
             return self._plan(range(step, step + 1))[step]
-        count = min(max(_ROWS_AHEAD // self.local_size, 1), _STEPS_AHEAD)
-        self._ahead = ahead = self._plan(range(step, len(self), stride)[:count])
+        self._ahead = ahead = self._plan(range(step, len(self), stride)[: self._steps_ahead])
         return ahead[step]
 
-    def _plan(self, wanted: range) -> dict[int, _StepPlan]:
-        steps, micro = np.divmod(np.array(wanted), self.accumulation)
-        first_rows = (micro * self.world_size + self.rank) * self.local_size
-        steps_of_all_passes = steps + self.pass_number * self.steps
-        keys = step_keys(self.blank_seed, steps_of_all_passes)
+    @property
+    def _steps_ahead(self) -> int:
+        return min(max(_ROWS_AHEAD // self.local_size, 1), _STEPS_AHEAD)
+
+    def _locate(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return for each micro-batch its step in the orders, and this rank's first row in that step."""
+        steps, micro = np.divmod(wanted, self.accumulation)
         if self._pipelines[0].epochs is None:  # otherwise the orders start at a later epoch
-            steps = steps_of_all_passes
+            steps += self.pass_number * self.steps
+        return steps, (micro * self.world_size + self.rank) * self.local_size
+
+    def _plan(self, wanted: range) -> dict[int, _StepPlan]:
+        numbers = np.array(wanted)
+        steps, first_rows = self._locate(numbers)
+        keys = step_keys(self.blank_seed, numbers // self.accumulation + self.pass_number * self.steps)
         chosen, steps = interleave(steps, quotas([1 - self._task_share, self._task_share]) if self._task_share else [1])
         planned = {}
         for number, pipeline in enumerate(self._pipelines):
