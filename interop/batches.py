@@ -30,6 +30,8 @@ class TorchBatches(IterableDataset):
     Each pass gives the next epochs or steps: see the loader's `pass_number`. A pass that is left before its last batch,
     as by a look at the first one, starts again.
 
+    Up to 8 small packed steps are read and collated at once, so a fault in the data may be raised a few steps early.
+
     JAX must not take the GPUs' memory, and only a process-wide setting can stop it. So if JAX has a GPU plugin, is not
     running yet and was given no JAX_PLATFORMS, the first batch restricts this process's JAX to the CPU for good.
 

@@ -41,14 +41,18 @@ class Trainer(Settings):
         columns: Takes the trainer and a batch whose arrays are NumPy's (or torch's, on the routes that stay on
             the device). Returns the columns in order: arrays, `Square` masks or plain values.
             It must not write to them.
-        integers: The dtype of integer and bool columns. Float columns are float32.
+        integers: The dtype of integer and bool columns, "int32" or "int64". Float columns are float32.
         mask: The form of square masks: "attend" has 1 or True where a query may attend, "block" where it may
             not, and "additive" has 0 where it may and the dtype's lowest number elsewhere.
             "none" leaves them out, if attention is plain causal.
+        mask_dtype: bool, int32, int64, float16, bfloat16 or float32, by name or as a NumPy or torch dtype.
         ignore: The label of a token that is not scored.
         trim: Whether to cut off the padding that all rows have.
-        loss_weights: For "hf": accept weights other than 0 and 1, and hand them over as a column.
-        flag_filler: Whether to add a last column, "filler", that is 1 for rows that hold no example.
+        loss_weights: Accept weights other than 0 and 1. "hf" then adds "loss_weights" and "shift_labels", aligned with
+            the logits, for your own loss. MindFormers' GPT models get them as "loss_mask".
+        own_loss: Your word that the loss is your own, such as DPO's. All but "hf" need it for groups of answers,
+            since their stock losses would learn the rejected ones too.
+        flag_filler: Whether to add a last column, "filler", that is 1 for the rows that metrics must leave out.
         unpack: Whether to give each packed example a row of its own, which changes the number of rows.
         packing: How "hf" keeps packed causal examples apart. "flat" joins them into one row, with their boundaries.
             "rows" keeps the rows and their padding, which costs less under eager attention and sdpa, but which GLM-5
@@ -69,6 +73,7 @@ class Trainer(Settings):
     ignore: int = -100
     trim: bool = False
     loss_weights: bool = False
+    own_loss: bool = False
     flag_filler: bool = False
     unpack: bool = False
     packing: str = "flat"
@@ -82,7 +87,7 @@ class Trainer(Settings):
         self._check(checks.choice, "mask", choices=MASK_FORMS)
         self._check(checks.choice, "packing", choices=PACKINGS)
         self._check(checks.integer, "ignore", low=-checks.INT32_MAX)
-        self._check(checks.flag, "trim", "loss_weights", "flag_filler", "unpack")
+        self._check(checks.flag, "trim", "loss_weights", "own_loss", "flag_filler", "unpack")
         if self.mask == "additive" and "float" not in self.mask_dtype:
             raise ValueError(f"an additive mask needs a float mask_dtype, got {self.mask_dtype}; add 'float32'")
 

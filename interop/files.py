@@ -1,4 +1,14 @@
-"""Writes a loader's batches as files, for trainers in an environment without JAX."""
+"""Writes a loader's batches as files, for trainers in an environment without JAX.
+
+`manifest.json` holds:
+
+    format, version, files  "glmjax-export", 1, and "npz" or "mindrecord"
+    trainer                 its name and options
+    columns, dtypes         the arrays that every step has, in order
+    other_columns           those that only some steps have, and plain values such as `use_cache`, which `item()` reads
+    batches                 for each step: `step`, `file`, `rows`, and how many rows are `filler`
+    rank, world_size, run   whose rows these are, and the loader's state
+"""
 
 import importlib.util
 import json
@@ -44,6 +54,8 @@ def write_batches(
     **options: object,
 ) -> dict[str, Any]:
     """Write batches and a manifest into a new folder, which appears whole or not at all. Return the manifest.
+
+    The docstring of `glmjax.interop.files` lists the manifest's fields.
 
     Args:
         out: A path, or a URL as a string. There the manifest comes last, and says that the folder is whole.

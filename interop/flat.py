@@ -3,7 +3,8 @@
 from glmjax.core.batch import AnyBatch
 from glmjax.core.draws import AnyArray
 from glmjax.interop.arrays import arange, array_module, repeat
-from glmjax.interop.convention import Trainer
+from glmjax.interop.convention import Trainer, settings_of
+from glmjax.interop.square import is_two_way
 
 
 def _real_parts(batch: AnyBatch) -> list[slice]:
@@ -20,6 +21,11 @@ def _real_parts(batch: AnyBatch) -> list[slice]:
 def _join(array: AnyArray, parts: list[slice]) -> AnyArray:
     line = array.reshape(-1)
     return (line[parts[0]] if len(parts) == 1 else array_module(line).concat([line[part] for part in parts]))[None]
+
+
+def needs_square(batch: AnyBatch) -> bool:
+    """Say whether boundaries cannot express the attention: it is two-way, or restarts where positions do not."""
+    return is_two_way(batch.mask) or (not batch.packed and settings_of(batch).positions_run_on)
 
 
 def counts_each_segment(batch: AnyBatch) -> bool:
@@ -44,7 +50,7 @@ class Flat:
 
     def __init__(self, trainer: Trainer, batch: AnyBatch, trim: bool, square: str) -> None:
         xp, positions = array_module(batch.tokens), batch.positions
-        if not counts_each_segment(batch):
+        if needs_square(batch) or not counts_each_segment(batch):
             trainer.refuse(
                 "positions and attention that restart at different tokens without a square mask",
                 f"give reset_position_ids and reset_attention_mask the same value, or {square}",

@@ -54,7 +54,8 @@ def find_leaks(
             `model` must return logits, and labels that your code shifts the wrong way are caught.
         probes: How many times hidden tokens are changed, at one call of `model` each. The edges of
             prefixes, segments and answers come first. The batch's width tries every position.
-        tolerance: The movement to ignore, as a share of the largest output.
+        tolerance: The movement to ignore, as a share of the largest output. Raise it for kernels that are not
+            deterministic.
 
     >>> import glmjax
     >>> batch = glmjax.collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 12, 13, 14, 15]]))

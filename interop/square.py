@@ -52,6 +52,11 @@ def looks_back_only(mask: Mask) -> bool:
     return not array_module(mask.stop).count_nonzero(mask.stop != arange(mask.stop.shape[1] + 1, mask.stop)[1:])
 
 
+def is_two_way(mask: Mask) -> bool:
+    """Say whether any query sees a later key. A mask that states its form need not be read."""
+    return mask.form != "causal" and not looks_back_only(mask)
+
+
 def _prefixes(keys: int, values: np.ndarray) -> np.ndarray:
     """Return the table whose row n allows the first n keys, as windows on one line."""
     line = values[::-1].repeat(keys)

@@ -20,6 +20,11 @@ def is_joined(batch: AnyBatch) -> bool:
     return batch.packed or has_segments(batch)
 
 
+def may_be_joined(batch: AnyBatch) -> bool:
+    """Say whether a batch is joined, or its config isolates documents, even if no row of this batch has two."""
+    return settings_of(batch).attention_reset_id is not None or is_joined(batch)
+
+
 def one_per_row(trainer: Trainer, batch: BatchType, remedy: str, trim: bool = False, min_width: int = 0) -> BatchType:
     """Unpack a batch if the user asked for that. Otherwise refuse it, with `remedy` as the first choice."""
     if not trainer.unpack:

@@ -67,4 +67,5 @@ class CausalRecipe(Recipe[Config]):
             pad_id=config.pad_id,
             resets=config.reset_position_ids or config.reset_attention_mask,
             attention_reset_id=config.eod_id if config.reset_attention_mask else None,
+            positions_run_on=config.reset_attention_mask and not config.reset_position_ids,
         )

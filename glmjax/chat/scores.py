@@ -72,6 +72,34 @@ def group_sums(batch: Batch | Mapping[str, AnyArray], values: AnyArray) -> AnyAr
     return _sums(values, _like(values, groups), batch.extras["examples"].shape[-1] if batch.packed else 1)
 
 
+def real_groups(batch: Batch | Mapping[str, AnyArray]) -> AnyArray:
+    """Return bools in the shape of `group_sums`, False in the spare entries. Their sum is the number of groups.
+
+    >>> import glmjax
+    >>> config, rows = glmjax.chat.preset("preference", seq_length=8), glmjax.chat.Chats.from_groups([[1]], [[[3]]])
+    >>> batch = glmjax.collate(config, glmjax.pack(config, rows, 8, rows=2))
+    >>> real_groups(batch).sum(1).tolist()
+    [1, 0]
+    """
+    return group_sums(batch, _answer_groups(batch) >= 0) > 0
+
+
+def group_mean(batch: Batch | Mapping[str, AnyArray], values: AnyArray) -> AnyArray:
+    """Return the mean of a value for each group, such as its loss, without the spare entries. Of no group it is 0.
+
+    >>> import glmjax
+    >>> config, rows = glmjax.chat.preset("preference", seq_length=8), glmjax.chat.Chats.from_groups([[1]], [[[3]]])
+    >>> batch = glmjax.collate(config, glmjax.pack(config, rows, 8, rows=2))
+    >>> group_mean(batch, group_sums(batch, batch.extras["answer_weights"]) + 0.5).item()
+    1.5
+    """
+    real = real_groups(batch)
+    if tuple(np.shape(values)) != tuple(real.shape):
+        raise ValueError(f"values must have one entry a group, {list(real.shape)}, got {list(np.shape(values))}")
+    real = _like(values, real)
+    return _library(values).where(real, values, 0).sum() / real.sum().clip(1)
+
+
 def _answer_groups(batch: Batch | Mapping[str, AnyArray]) -> AnyArray:
     if not isinstance(batch, Mapping):
         checks.made_by("batch", batch, Batch, "collate")

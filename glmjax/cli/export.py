@@ -28,8 +28,12 @@ def export(
     mask_dtype: Annotated[str | None, Option(metavar="NAME", help="Such as bool or float16.")] = None,
     flag_filler: Annotated[bool, Option("--flag-filler", help="Add a column that marks filler rows.")] = False,
     loss_weights: Annotated[bool, Option("--loss-weights", help="For hf and MindFormers' GPT, keep weights.")] = False,
+    own_loss: Annotated[bool, Option("--own-loss", help="Export groups of answers, for a loss of your own.")] = False,
     unpack: Annotated[bool, Option("--unpack", help="Give each packed example a row of its own.")] = False,
     packing: Annotated[str | None, Option(metavar="FORM", help="For hf and megatron: flat, rows or square.")] = None,
+    sliding_window: Annotated[
+        int | None, Option(metavar="N", help="For hf with --packing square: the model's window, in positions.")
+    ] = None,
     max_segments: Annotated[
         int | None, Option(metavar="N", help="For mindformers-packed: the most segments a row, by default 128.")
     ] = None,
@@ -46,9 +50,9 @@ def export(
     from glmjax.host.runs import check_steps
     from glmjax.interop.files import check_request, write_batches
 
-    flags = {"flag_filler": flag_filler, "loss_weights": loss_weights, "unpack": unpack}
+    flags = {"flag_filler": flag_filler, "loss_weights": loss_weights, "own_loss": own_loss, "unpack": unpack}
     values = {"mask": mask, "mask_dtype": mask_dtype, "packing": packing}
-    sizes = {"max_segments": max_segments, "micro_batch_size": micro_batch_size}
+    sizes = {"sliding_window": sliding_window, "max_segments": max_segments, "micro_batch_size": micro_batch_size}
     given = {**flags, **values, **sizes}
     overrides = {name: value for name, value in given.items() if value is not None and value is not False}
     check_request(trainer, out, format, overrides)

@@ -40,6 +40,7 @@ class ExportSettings(NamedTuple):
         rows_per_example: How many consecutive rows of `Recipe.model_rows` belong to one example.
         resets: Whether positions or attention restart after each document of a row.
         attention_reset_id: The id after which attention restarts, if there is one.
+        positions_run_on: Whether positions count on where attention restarts after that id.
         memory: Whether each row continues the same row of the step before, which the model remembers.
         scaled_weights: Whether weights are scaled by row, to balance the objectives.
         scores_padding: Whether the trainer is to score the padding after an answer.
@@ -51,6 +52,7 @@ class ExportSettings(NamedTuple):
     rows_per_example: int = 1
     resets: bool = False
     attention_reset_id: int | None = None
+    positions_run_on: bool = False
     memory: bool = False
     scaled_weights: bool = False
     scores_padding: bool = False

@@ -18,7 +18,7 @@ def step_weight(columns: Columns) -> torch.Tensor:
 
 def checked(losses: object, columns: Columns) -> torch.Tensor:
     """Return what `group_losses` gave, if it is a loss for each group."""
-    count = int((columns["answer_orders"] == 0).sum())
+    count = int(step_weight(columns))
     if not isinstance(losses, torch.Tensor) or losses.shape != (count,):
         got = list(losses.shape) if isinstance(losses, torch.Tensor) else type(losses).__name__
         raise ValueError(f"group_losses must return one loss for each group, [{count}], got {got}; take no mean")

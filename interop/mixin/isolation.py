@@ -15,8 +15,9 @@ from glmjax.core.mask import Mask
 from glmjax.interop.answers import has_answers
 from glmjax.interop.convention import Trainer, settings_of
 from glmjax.interop.export import to_torch
+from glmjax.interop.flat import needs_square
 from glmjax.interop.mixin.loss import model_inputs
-from glmjax.interop.square import looks_back_only
+from glmjax.interop.square import is_two_way
 from glmjax.interop.trainers import TRAINERS
 
 _LENGTH, _TRIALS = 8, 4
@@ -80,14 +81,21 @@ def _reads_positions(model: PreTrainedModel, trainer: Trainer, like: Batch, devi
 
 def _packings(model: PreTrainedModel, batch: Batch) -> list[str]:
     """Only flash attention skips what lies between examples. The others' cost grows with the square of a row."""
-    if not looks_back_only(batch.mask):
+    if is_two_way(batch.mask):
         return ["square"]
     text = model.config.get_text_config()
-    if "flash" in (text._attn_implementation or ""):
-        return ["flat"]
     # A square mask would replace a window, which is longer than the probe, and reaches no other kind of layer.
     other_layers = set(getattr(text, "layer_types", None) or ()) - {"full_attention"}
-    return ["rows", "flat"] if other_layers or getattr(text, "sliding_window", None) else ["rows", "flat", "square"]
+    flash = "flash" in (text._attn_implementation or "")
+    square = [] if flash or other_layers or getattr(text, "sliding_window", None) else ["square"]
+    if not needs_square(batch):
+        return ["flat"] if flash else ["rows", "flat", *square]
+    if not square:
+        raise ValueError(
+            "attention that restarts where positions do not needs a square mask, which flash attention refuses and "
+            "which would replace a sliding window; give reset_position_ids and reset_attention_mask the same value"
+        )
+    return square
 
 
 def _probe(model: PreTrainedModel, trainer: Trainer, like: Batch, device: torch.device) -> str | None:

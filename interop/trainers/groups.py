@@ -25,6 +25,11 @@ def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
         trainer.refuse("a group of answers in several rows", "leave unpack=False, or export to 'hf'")
     batch = _repeated(trainer, batch)
     own = dict(trainer.columns(trainer, batch))
+    if not trainer.own_loss:
+        trainer.refuse(
+            "groups of answers in its stock loss, which would learn the rejected ones too",
+            "use the preset 'sft', or score them with chat.log_probs and pass own_loss=True (--own-loss)",
+        )
     if trainer.columns is causal.megatron_packed:
         return own | {"answers": _numbers_like(own["tokens"], batch)} | batch_tables(batch)
     answers = batch.extras["answers"][:, : trainer.width(batch.lengths, batch.tokens)]
@@ -72,7 +77,7 @@ def _flat(trainer: Trainer, batch: Batch) -> Columns:
 
 
 def _repeated(trainer: Trainer, batch: Batch) -> Batch:
-    """Give each answer its prompt. Untrimmed, k answers make rows k times as wide, so that a run has one shape."""
+    """Give each answer its prompt. Untrimmed, groups of up to k answers make rows k times as wide, at least 2."""
     most = max(int(batch.extras["answer_orders"].max()) + 1, 2)
     width = 1 if trainer.trim else most * batch.tokens.shape[1]
     return repeat_contexts(batch, settings_of(batch).pad_id or 0, multiple=width)

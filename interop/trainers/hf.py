@@ -4,11 +4,11 @@ from glmjax.core.batch import AnyBatch, BatchType, Seq2SeqBatch
 from glmjax.core.draws import AnyArray
 from glmjax.interop.arrays import arange, array_module, cast, fill_outside, real_tokens
 from glmjax.interop.convention import Columns, Int32Column, Trainer, settings_of
-from glmjax.interop.flat import Flat, counts_each_segment
-from glmjax.interop.square import Square, looks_back_only
+from glmjax.interop.flat import Flat, counts_each_segment, needs_square
+from glmjax.interop.square import Square, is_two_way
 from glmjax.interop.trainers.shifting import LeftPadded
 from glmjax.interop.trainers.windows import WindowedTrainer, square_mask
-from glmjax.interop.unpack import has_segments, is_joined, one_per_row, unpack
+from glmjax.interop.unpack import has_segments, may_be_joined, one_per_row, unpack
 
 _BOUNDARY_STEP = 16
 """Without trimming, the number of boundaries is a multiple of this."""
@@ -26,11 +26,11 @@ def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
         return {"input_ids": left.move(batch.tokens, settings_of(batch).pad_id or 0), "attention_mask": left.real}
     if batch.labels_in_place:
         return _masked_lm(trainer, batch)
-    two_way = batch.mask.form != "causal" and not looks_back_only(batch.mask)
+    two_way = is_two_way(batch.mask)
     if trainer.unpack:
         batch = unpack(batch, trainer.trim)
-    elif is_joined(batch) or settings_of(batch).attention_reset_id is not None:
-        if trainer.packing == "square" or two_way:
+    elif may_be_joined(batch):
+        if trainer.packing == "square" or needs_square(batch):
             return _padded(trainer, batch, square=True)
         return _padding_free(trainer, batch)
     return _padded(trainer, batch, square=two_way)

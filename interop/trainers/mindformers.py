@@ -11,9 +11,9 @@ from glmjax.core.batch import AnyBatch
 from glmjax.core.draws import AnyArray
 from glmjax.core.mask import Mask
 from glmjax.interop.arrays import arange, array_module, real_tokens
-from glmjax.interop.convention import Columns, Trainer, settings_of
+from glmjax.interop.convention import Columns, Trainer
 from glmjax.interop.square import Square, looks_back_only
-from glmjax.interop.unpack import is_joined, one_per_row
+from glmjax.interop.unpack import may_be_joined, one_per_row
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -38,8 +38,7 @@ class MindFormersPacked(Trainer):
 def gpt(trainer: Trainer, batch: AnyBatch) -> Columns:
     """Without a mask the model's attention is plain causal. With one, it keeps a row's segments apart."""
     _check(trainer, batch)
-    resets = settings_of(batch).attention_reset_id is not None
-    if trainer.unpack or (trainer.mask == "none" and (resets or is_joined(batch))):
+    if trainer.unpack or (trainer.mask == "none" and may_be_joined(batch)):
         batch = one_per_row(trainer, batch, "export to 'mindformers-packed' or add mask='block'", trim=trainer.trim)
     columns = _tokens(trainer, batch)
     if trainer.mask == "none":

@@ -12,6 +12,7 @@ import glmjax
 from examples import tiny_glm
 from glmjax import Status, chat
 from glmjax.chat import Chats
+from glmjax.chat.scores import group_mean, real_groups
 from glmjax.host.contexts import repeat_contexts
 
 VOCAB = 24
@@ -133,13 +134,15 @@ def test_rows_tokens_and_vocabulary_may_all_be_sharded(kind):
     logits = jax.device_put(LOGITS, NamedSharding(mesh, jax.P("data", "sequence", "model")))
 
     def step(batch, logits):
-        return chat.group_sums(batch, chat.log_probs(batch, logits)), batch.mask.dense()
+        sums = chat.group_sums(batch, chat.log_probs(batch, logits))
+        return sums, batch.mask.dense(), group_mean(batch, sums + 100), real_groups(batch).sum()
 
     with jax.set_mesh(mesh):
-        sums, dense = jax.jit(step)(sharded, logits)
+        sums, dense, mean, count = jax.jit(step)(sharded, logits)
     expected = jax.jit(step)(batch, LOGITS)
     np.testing.assert_allclose(sums, expected[0], rtol=1e-5)
     np.testing.assert_array_equal(dense, expected[1])
+    assert count == len(PROMPTS) and mean == pytest.approx(expected[0].sum() / len(PROMPTS) + 100)
     assert tuple(sharded.mask.until.sharding.spec) == ("data",)
 
 
@@ -154,11 +157,15 @@ def test_torch_gives_the_same_values_and_gradients(monkeypatch):
         total.backward()
         assert total.item() == pytest.approx(expected.item(), rel=1e-5)
         np.testing.assert_allclose(logits.grad, gradient, atol=1e-4)
+        counts = chat.group_sums(each, torch.ones(batch.extras["answer_weights"].shape))
+        assert group_mean(each, counts + 1).item() == pytest.approx(sum(map(len, ANSWERS)) / len(PROMPTS) + 1)
     assert chat.log_probs(batch, logits.bfloat16()).dtype == torch.float32
 
 
 def test_logits_of_another_shape_and_batches_without_groups_are_refused():
     with pytest.raises(ValueError, match=r"shape \[4, 32\] and a vocabulary, got \[4, 31, 24\]"):
         chat.log_probs(built(SHARED, True), LOGITS[:, :-1])
+    with pytest.raises(ValueError, match=r"one entry a group, \[4, \d\], got \[\]"):
+        group_mean(built(SHARED, True), jnp.float32(1))
     with pytest.raises(ValueError, match="no answers to compare"):
         chat.log_probs(glmjax.collate(chat.Config(seq_length=8), Chats.from_lists([[1, 2]])), LOGITS)

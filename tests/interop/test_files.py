@@ -87,6 +87,12 @@ def test_the_command_keeps_the_number_of_rows_unless_asked(pairs, tmp_path, caps
     assert "max_segments" in capsys.readouterr().err
 
 
+def test_the_command_writes_a_sliding_window_into_the_square_mask(pairs, tmp_path):
+    assert export(*pairs, "--trainer", "hf", "--packing", "square", "--sliding-window", 3, "--out", tmp_path / "a") == 0
+    with np.load(tmp_path / "a" / "step-00000000.npz") as stored:
+        assert (stored["attention_mask"] == 0).sum(-1).max() == 3
+
+
 def test_the_help_names_every_trainer():
     assert sorted(TRAINER_NAMES) == sorted(TRAINERS)
 

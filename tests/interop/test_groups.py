@@ -10,6 +10,7 @@ import torch
 
 import glmjax
 from glmjax import chat
+from glmjax.chat.scores import group_mean
 from glmjax.cli import main
 from glmjax.interop import TRAINERS, AscendSource, TorchBatches, to_numpy, to_torch, write_batches
 from tests.chat.test_groups import ANSWERS, PROMPTS, REWARDS, ROWS, SEPARATE, SHARED
@@ -104,8 +105,8 @@ def test_filler_alone_has_no_answer_and_a_gradient_of_zero(form):
     data = to_torch(built()[np.array([3, 3])], "hf", **form)
     logits = tiny_models.tiny("llama")(**data).logits.requires_grad_()
     margins = chat.group_sums(data, chat.log_probs(data, logits))
-    margins.sum().backward()
-    assert margins.shape == (0,) and logits.isfinite().all() and not logits.grad.any()
+    (loss := group_mean(data, margins)).backward()
+    assert margins.shape == (0,) and loss == 0 and logits.isfinite().all() and not logits.grad.any()
 
 
 def sequences(columns):
@@ -138,7 +139,9 @@ def sequences(columns):
     ],
 )
 def test_megatron_and_mindformers_repeat_the_prompt(trainer, options, packed):
-    columns = to_numpy(built(SHARED, packed), trainer, **options)
+    with pytest.raises(ValueError, match=r"would learn the rejected ones too; .* own_loss=True"):
+        to_numpy(built(SHARED, packed), trainer, loss_weights=True, **options)
+    columns = to_numpy(built(SHARED, packed), trainer, own_loss=True, **options)
     expected = {weight: (prompt + answer, answer) for weight, (prompt, answer) in zip(WEIGHTS, PAIRS, strict=True)}
     assert sequences(columns) == expected
     tensors = {name: torch.tensor(column) for name, column in columns.items()}
@@ -152,7 +155,7 @@ def test_every_trainer_takes_a_chat_batch_or_refuses_it(trainer):
     sft, talks = chat.preset("sft", seq_length=8), chat.Chats.from_lists([[1, 2, 3, 4], [5, 6]], [[0, 0, 1, 1], [0, 1]])
     joining = ("hf", "megatron-packed", "mindformers-packed")
     for batch, taken_by, scored in [
-        (built(SHARED, False), joining, [token for _, answer in PAIRS for token in answer]),
+        (built(SHARED, False), ("hf",), [token for _, answer in PAIRS for token in answer]),
         (glmjax.collate(sft, talks), (*joining, "megatron", "mindformers-gpt"), [3, 4, 6]),
         (glmjax.collate(sft, glmjax.pack(sft, talks, 8)), joining, [3, 4, 6]),
         (glmjax.collate(sft.replace(phase="eval"), chat.Chats.from_groups([[1, 2]], [[[3]]])), ("hf",), None),
@@ -176,7 +179,9 @@ def test_loaders_give_each_pair_once_and_files_keep_one_shape(tmp_path):
     manifest = write_batches(loader, "hf", tmp_path)
     with np.load(tmp_path / manifest["batches"][0]["file"]) as stored:
         np.testing.assert_equal(dict(stored), to_numpy(glmjax.collate(SHARED, *loader[0]), "hf"))
-    (shapes,) = {tuple(array.shape for array in step) for step in AscendSource(loader, "mindformers-packed")}
+    (shapes,) = {
+        tuple(array.shape for array in step) for step in AscendSource(loader, "mindformers-packed", own_loss=True)
+    }
     assert shapes[0] == (2, 32)
 
 
@@ -185,7 +190,7 @@ def test_the_command_exports_a_file_of_pairs(tmp_path):
     (path := tmp_path / "pairs.json").write_text(json.dumps([{"instruction": "Hi", "chosen": "Yo", "rejected": "N"}]))
     run = [str(path), "--preset", "chat-preference", "--set", "seq_length=16", "--batch-size", "1", "--pack", "16"]
     with pytest.raises(SystemExit, match=r"^0$"):
-        main(["export", *run, "--trainer", "megatron-packed", "--out", str(tmp_path / "out")])
+        main(["export", *run, "--trainer", "megatron-packed", "--own-loss", "--out", str(tmp_path / "out")])
     with np.load(tmp_path / "out" / "step-00000000.npz") as stored:
         found = {weight: glmjax.load_tokenizer().decode(ids) for weight, (_, ids) in sequences(dict(stored)).items()}
     assert found == {1: "Yo<|user|>", -1: "N<|user|>"}

@@ -187,6 +187,16 @@ def test_a_model_that_only_a_square_mask_isolates_gets_one(tmp_path):
     assert_close(logged(trainer), by_hand(tiny("mpt"), examples(pack=16), 1))
 
 
+def test_attention_that_restarts_alone_gets_a_square_mask_unless_that_would_replace_a_window(tmp_path):
+    def first(model):
+        return next(iter(MyTrainer(model, arguments(tmp_path), train_dataset=loader).get_train_dataloader()))
+
+    loader = glmjax.Loader(glmjax.Corpus.from_lists([[11, 12, 13]] * 9), PANGU.replace(reset_position_ids=False), 2)
+    assert (first(tiny())["attention_mask"] == 0).sum(-1).max() == 4
+    with pytest.raises(ValueError, match="would replace a sliding window; give reset_position_ids"):
+        first(tiny("mistral", sliding_window=3))
+
+
 def test_the_probe_keeps_rows_where_it_can_and_sees_faint_leaks_and_wrong_positions(tmp_path):
     def first(model):
         return next(iter(MyTrainer(model, arguments(tmp_path), train_dataset=examples(pack=16)).get_train_dataloader()))

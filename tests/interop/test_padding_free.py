@@ -134,11 +134,14 @@ def test_positions_that_restart_alone_do_not_cut_the_row(count):
         torch.testing.assert_close(tiny("glm4", attention)(**to_torch(rows, "hf")).logits, wanted.logits)
 
 
-def test_attention_that_restarts_alone_needs_the_square_mask():
+def test_attention_that_restarts_alone_gets_the_square_mask():
     rows = glmjax.collate(PANGU.replace(reset_position_ids=False), DOCUMENTS)
-    with pytest.raises(ValueError, match=r"restart at different tokens.*packing='square'"):
-        to_numpy(rows, "hf")
-    columns = to_numpy(rows, "hf", packing="square")
+    assert to_numpy(rows[2], "hf")["attention_mask"].ndim == 4  # this row has no boundary
+    with pytest.raises(ValueError, match=r"restart at different tokens.*export to 'megatron'"):
+        to_numpy(rows[2], "megatron-packed")
+    packed = glmjax.collate(rows.config, glmjax.pack(rows.config, glmjax.Rows.from_lists([[11, 9], [12, 13, 9]]), 8))
+    assert to_numpy(packed, "hf")["cu_seq_lens_q"].tolist() == [0, 3, 5]
+    columns = to_numpy(rows, "hf")
     np.testing.assert_array_equal(columns["attention_mask"][:, 0] == 0, rows.mask.dense())
     np.testing.assert_array_equal(columns["position_ids"], rows.positions)
 
