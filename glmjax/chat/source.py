@@ -15,10 +15,10 @@ from glmjax.core import checks
 from glmjax.host.cuts import LABELLED_FALSE, describe_left_out
 from glmjax.host.dialogues import Completion, Dialogue, Example, Group, Tokenized, for_fine_tuning, read_examples
 from glmjax.host.files import BadRecords, ReadOptions, Record, Source, find_inputs, skipping
-from glmjax.host.loading import TokenizerOrPath, WrongData, finish, no_example
+from glmjax.host.loading import TokenizerOrPath, WrongData, finish, no_example, tokenizer_for
 from glmjax.host.origins import RecordOrigins, place_of
 from glmjax.host.ragged import Ragged
-from glmjax.host.tokenizers import Tokenizer, load_tokenizer
+from glmjax.host.tokenizers import Tokenizer
 
 CHUNK = 64
 """How many records are encoded at a time. Many more would keep the garbage collector busy."""
@@ -99,7 +99,7 @@ def load(
     '<|user|>\\nHi<|assistant|>\\nHello<|user|>'
     """
     checks.made_by("config", config, Config, "chat.preset")
-    loaded, inputs = load_tokenizer(tokenizer), find_inputs(source)
+    loaded, inputs = tokenizer_for(config, tokenizer), find_inputs(source)
     with skipping(reading.get("skip_bad", False)) as bad:
         reading["skip_bad"], reader = bad, _ChatReader(config, loaded, bad)
         records = read_examples(inputs, answered=config.phase == "train", **reading)

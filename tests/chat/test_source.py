@@ -106,6 +106,11 @@ def test_plain_strings_and_ready_ids_get_no_markers(closed):
     assert [*rows(closed.load({"prompt": "<s>", "completion": "!"}))] == [([*b"<s>!", 257], [(3, 5, 1.0)])]
 
 
+def test_a_config_refuses_another_tokenizer_than_its_own(closed):
+    with pytest.raises(ValueError, match="made for another vocabulary than that of built-in"):
+        chat.load([talk("a", "b")], chat.preset("sft", tokenizer=closed.tokenizer))
+
+
 def test_a_group_holds_its_prompt_once(closed):
     records = [pair("a", "bc", "bd"), {"prompt": "1+", "chosen": "1", "rejected": "22"}, talk("a", "b", label=False)]
     examples = closed.load(*records, preset="preference")
