@@ -1,8 +1,8 @@
 """Finds the replies in a rendered conversation, by tokens that trial renderings reveal.
 
 A reply starts after the header, with which the template asks for one, and after as much of that request as follows.
-It ends with the first stop token. GLM has no closing token of its own: its stop is the next role's token, which is
-added after a last reply.
+It ends with the first stop token, and any closing tokens that follow at once. GLM has no closing token of its own:
+its stop is the next role's token, which is added after a last reply.
 """
 
 import os
@@ -79,9 +79,11 @@ class ReplyScanner:
                 )
         self._closings, stops = self._stops()
         part_of_request = "|".join(map(re.escape, self._beginnings(request)))
+        more = re.escape(self._ending([ASK, REPLY])[1:].partition(header[0])[0])
         stops = re.escape(stops)
         self._reply = re.compile(
-            f"{re.escape(header)}(?:{whole_request}|{part_of_request})([^{stops}{re.escape(header[0])}]*+)(?=[{stops}])"
+            f"{re.escape(header)}(?:{whole_request}|{part_of_request})"
+            f"([^{stops}{re.escape(header[0])}]*+)(?=([{stops}](?:{more})?))"
         )
 
     def _text(self, messages: list[Message], prompt: bool = False) -> str:
@@ -99,7 +101,9 @@ class ReplyScanner:
         for length in range(1, len(request) + 1):
             if request[:length] not in others:
                 return request[:length], request[length:]
-        raise ValueError("it opens a reply with no special token of its own, so replies cannot be told from other text")
+        raise ValueError(
+            "with add_generation_prompt it opens a reply with no special token of its own, so replies cannot be found"
+        )
 
     def _beginnings(self, request: str) -> list[str]:
         """Return the beginnings of a request that end inside no tag, from the whole of it down to nothing."""
@@ -122,8 +126,8 @@ class ReplyScanner:
                 stops += of_call[-1]
             return {False: "", True: ""}, stops + after_reply
         after_call = self._next_token(CALL, [RESULT])
-        if not after_reply:
-            raise ValueError("it ends a reply with no special token")
+        if (text := WORD.split(self._text([ASK, REPLY]))[-1].strip()) or not after_reply:
+            raise ValueError(f"it ends a reply with no special token{f', but the text {text!r:.60}' * bool(text)}")
         closings = {False: MARK + self._specials[after_reply], True: MARK + self._specials[after_call or after_reply]}
         others = self._next_token(REPLY, [REPLY_AGAIN]) + self._next_token(REPLY, [SYSTEM, ASK_AGAIN])
         return closings, after_reply + after_call + others
@@ -153,7 +157,7 @@ class ReplyScanner:
 
     def spans(self, ids: np.ndarray, count: int) -> list[tuple[int, int]]:
         """Return where each of a conversation's `count` replies starts, and where it ends after its stop token."""
-        spans = [(reply.start(1), reply.end() + 1) for reply in self._reply.finditer(_as_text(ids))]
+        spans = [(reply.start(1), reply.end(2)) for reply in self._reply.finditer(_as_text(ids))]
         if len(spans) != count:
             raise ValueError(
                 f"{self.template} writes {len(spans)} replies where the conversation has {count}, so the wrong text "

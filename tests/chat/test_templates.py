@@ -24,6 +24,13 @@ def test_replies_are_scored_with_their_closing_token(closed, thinking):
     ]
 
 
+def test_a_reply_that_two_tokens_close_scores_both(tmp_path):
+    model = Model(tmp_path, CLOSED.replace("<|end|>;", "{{ '</s>' if m.role == 'assistant' }}<|end|>"))
+    assert model.show(talk("a", "b", "c", "d")) == [
+        "<|start|>user:a<|end|><|start|>assistant:«b</s><|end|>»<|start|>user:c<|end|><|start|>assistant:«d</s><|end|>»"
+    ]
+
+
 def test_each_reply_takes_its_own_weight(metadata):
     record = talk(
         "a", says("assistant", "b", weight=0), "c", says("assistant", "d", weight=0.5), says("assistant", "e")
@@ -113,6 +120,7 @@ def test_a_record_that_would_lose_text_is_refused(request, model, record, cause)
         ("{% for %}", "its line 1 is not valid"),
         ("{{ raise_exception('no\x1b') }}", r"failed: 'no\\x1b'"),
         (CLOSED.replace("<|start|>", "#"), "opens a reply with no special token"),
+        (CLOSED.replace("<|end|>;", "<|eot|>"), r"ends a reply with no special token, but the text '<\|eot\|>'"),
         (CLOSED.replace("{{ m.content }}", "{{ m.content if m.role != 'user' }}"), "would lose text"),
         (CLOSED.replace("m.role", "'assistant' if loop.index == 3 else m.role"), "would have the wrong text scored"),
         (CLOSED.replace("t:{%", "t:<think>{%").replace("content", "content.split('</think>')[-1]"), "strips reasoning"),
