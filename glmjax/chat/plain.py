@@ -13,21 +13,27 @@ from glmjax.host.dialogues import Completion, Tokenized
 from glmjax.host.tokenizers import Tokenizer
 
 
+def _opened(ids: np.ndarray, tokenizer: Tokenizer) -> np.ndarray:
+    return np.concatenate([np.array(tokenizer.opening_ids, np.int32), ids])
+
+
 def completed(completions: Sequence[Completion], tokenizer: Tokenizer) -> Steps[list[Draft]]:
-    """Encode each completion after their prompt, and add the end token. A token that spans the join is scored."""
+    """Encode each completion after their prompt, between opening ids and end token. A token across the join is scored."""
     end = tokenizer.vocabulary.find("eos_token", *END_NAMES)
     if end is None:
         end = tokenizer.specials.get("<|endoftext|>")
     if end is None:
         raise ValueError(f"a plain completion needs an end token, and {tokenizer.name} names no eos_token")
-    prompt, *wholes = yield [completions[0].prompt, *(each.prompt + each.completion for each in completions)]
+    encoded = yield [completions[0].prompt, *(each.prompt + each.completion for each in completions)]
+    prompt, *wholes = (_opened(ids, tokenizer) for ids in encoded)
     return [Draft(np.append(ids, np.int32(end)), [(shared_length(prompt, ids), len(ids) + 1, 1.0)]) for ids in wholes]
 
 
 def of_completion(completion: Completion, tokenizer: Tokenizer, config: Config) -> Steps[Outcome]:
     """Return a prompt and its completion as one example."""
     if config.phase == "eval":
-        return whole_prompt(with_reference(*(yield [*completion])), config)
+        prompt, reference = yield [*completion]
+        return whole_prompt(with_reference(_opened(prompt, tokenizer), reference), config)
     return shortened((yield from completed([completion], tokenizer))[0], config)
 
 

@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 
 import pytest
+import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,7 +13,7 @@ from glmjax import chat
 from glmjax.chat import source
 from glmjax.host.cuts import CutWarning
 from glmjax.host.files import BadRecord
-from tests.chat.models import rows, says, shown, talk
+from tests.chat.models import model_folder, rows, says, shown, talk
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* left out:glmjax.host.cuts.CutWarning")
 SYSTEM = says("system", "S")
@@ -104,6 +105,19 @@ def test_plain_strings_and_ready_ids_get_no_markers(closed):
     assert closed.show({"prompt": "2+2=", "completion": "4"}, ready) == ["2+2=«4</s>»", "a«b»c«de»"]
     assert closed.show(ready, seq_length=4, replies="last") == ["abc«d»"]
     assert [*rows(closed.load({"prompt": "<s>", "completion": "!"}))] == [([*b"<s>!", 257], [(3, 5, 1.0)])]
+
+
+def test_plain_strings_begin_as_the_tokenizers_own_texts_do(tmp_path):
+    file = str(model_folder(tmp_path, None) / "tokenizer.json")
+    model, ends = tokenizers.Tokenizer.from_file(file), [("<s>", 256), ("</s>", 257)]
+    model.post_processor = tokenizers.processors.TemplateProcessing("<s> $A </s>", special_tokens=ends)
+    model.save(file)
+    for config, record, wanted in [
+        (chat.Config(), {"completion": "b"}, "<s>a«b</s>»"),
+        (chat.Config(phase="eval"), {"completion": "b"}, "<s>ab"),
+        (chat.Config(grouped=True), {"chosen": "b", "rejected": "c"}, "<s>a«b</s>»«c</s>»"),
+    ]:
+        assert shown(chat.load([{"prompt": "a"} | record], config, file), glmjax.load_tokenizer(file)) == [wanted]
 
 
 def test_a_config_refuses_another_tokenizer_than_its_own(closed):

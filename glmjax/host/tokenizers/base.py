@@ -93,6 +93,12 @@ class Tokenizer(abc.ABC):
         """The ids of the tokens that only a chat template can write, by their spelling."""
         return self._special_tokens()
 
+    @functools.cached_property
+    def opening_ids(self) -> list[int]:
+        """The ids that transformers puts before a plain text, such as Llama's `bos_token`."""
+        start = self.vocabulary.find("bos_token") if self.settings.get("add_bos_token") else None
+        return [] if start is None else [start]
+
     @property
     def chat_templates(self) -> dict[str, str]:
         """The model's Jinja templates by name. A single one is "default"."""

@@ -89,6 +89,10 @@ class TiktokenModel(Tokenizer):
         """Spelled as in the same model's `tokenizer.json`, so that a corpus made with one accepts the other."""
         return [*map(spelled, self._bytes[: self._count]), *self.pieces[self._count :]]
 
+    @functools.cached_property
+    def opening_ids(self) -> list[int]:
+        return [self._added[token][0] for token in ("[gMASK]", "<sop>") if token in self._added]
+
     def _special_tokens(self) -> dict[str, int]:
         return {token: id_ for token, (id_, special) in self._added.items() if special}
 

@@ -79,6 +79,14 @@ class TokenizerJson(Tokenizer):
         bytes_ = {f"<0x{byte:02X}>": byte_piece(byte) for byte in range(128)}
         return [bytes_.get(piece, piece) for piece in self.spellings]
 
+    @functools.cached_property
+    def opening_ids(self) -> list[int]:
+        """Ask the file's post-processor, over a model of one word."""
+        model = {"type": "WordLevel", "vocab": {"a": 0}, "unk_token": "a"}
+        spec = {"model": model, "post_processor": json.loads(self._data).get("post_processor")}
+        found = checks.extra("tokenizers").Tokenizer.from_str(json.dumps(spec)).encode("a")
+        return found.ids[: found.special_tokens_mask.index(0)]
+
     def _special_tokens(self) -> dict[str, int]:
         return self._named
 
