@@ -54,6 +54,7 @@ TALKS = [
     {"question": "Add.", "context": "2, 3", "answer": 5} | BEFORE,
     {"content": "2, 3", "question": "Add.", "answer": "5", "label": "sums"} | BEFORE,
     {"query": "Add.\n2, 3", "response": "5", "history": TALK[:3]},
+    {"messages": [S, Q2, A2], "history": [["Hi", "Hello"]]},
     {"messages": [parts(m["role"], text=m["content"]) | {"loss_weight": float(m in (A1, A2))} for m in TALK]},
     {
         "conversation": [{"human": "Hi", "assistant": "Hello"}, {"human": "Add.\n2, 3", "assistant": "5"}],
@@ -102,6 +103,10 @@ CASES = [
     *[({"messages": [Q1, A1 | {key: "Greet."}]}, THOUGHT) for key in ("reasoning_content", "reasoning", "thinking")],
     ({"messages": [Q1, parts("assistant", reasoning="Greet.", text="Hello")]}, THOUGHT),
     ({"question": "Hi", "reasoning": "Greet.", "answer": "Hello"}, THOUGHT),
+    (
+        {"conversations": [shared("human", "Hi"), shared("function_call", f"<think>Add.</think>\n{SPELLED}")]},
+        Dialogue([Q1, CALLED | {"content": "<think>Add.</think>"}], [0, 1], [], {}),
+    ),
     ({"prompt": TALK[:-1], "completion": [A2]}, LAST[0]),
     ({"messages": [Q1, A1], "chat_template_kwargs": {"x": 1}}, Dialogue([Q1, A1], [0, 1], [], {"x": 1})),
     ({"messages": TALK, "label": False}, Group((LAST[0],), (-1,), 4, "label")),
@@ -174,7 +179,7 @@ def test_ready_ids():
         found = read(each)
         assert isinstance(found, Tokenized) and (found.ids.tolist(), found.loss_mask.tolist()) == ([5, 6, 7], [0, 1, 1])
     assert read(record | {"messages": TALK}, ids=False).messages == TALK
-    assert read({"input_ids": [5, 6]}).loss_mask is None
+    assert read({"input_ids": [5, 6], "position_ids": [0, 1], "seq_lengths": [2]}).loss_mask is None
 
 
 QA = {"question": "Hi", "answer": "Hello"}
@@ -213,6 +218,9 @@ PROSE = "The mill stands by the river, as it always has."
         ({"prompt": "a", "completions": ["b", "c"], "weights": [1]}, "a number for each of 2"),
         ({"prompt": "a", "completions": ["b"] * (MAX_ANSWERS + 1)}, "1 to 1,024 answers"),
         ({"input_ids": [5, 6], "label": False}, "'label' would be lost"),
+        ({"input_ids": [5, 6, 7, 8], "seq_lengths": [2, 2]}, "'seq_lengths' would be lost"),
+        ({"input_ids": [5, 6, 7, 8], "position_ids": "[0, 1, 0, 1]"}, "'position_ids' would be lost"),
+        ({"messages": TALK, "enable_thinking": False}, "into the record's chat_template_kwargs"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )

@@ -21,7 +21,8 @@ _NAMES = {
     "label": ("label", "kto_tag"),
 }
 MASKS = ("attention_mask", *SCORING)
-_ALONE = ("history", "chat_template_kwargs", "completions", "weights", "input_ids", *MASKS)
+PACKING = ("seq_lengths", "position_ids")
+_ALONE = ("history", "chat_template_kwargs", "completions", "weights", "input_ids", *MASKS, *PACKING)
 FIELD_OF = {name: field for field, names in _NAMES.items() for name in names} | {name: name for name in _ALONE}
 """The field that each known column holds."""
 _WHOLE = (*_NAMES["messages"], *_NAMES["chosen"], "input_ids")
@@ -158,9 +159,11 @@ class DialogueFields(FieldRules):
             raise ValueError(f"{self._beginning} is null")
 
     @staticmethod
-    def check_weights(unused: Iterable[tuple[str, object]]) -> None:
-        """Refuse an unused column that weights or masks the loss."""
+    def check_options(unused: Iterable[tuple[str, object]]) -> None:
+        """Refuse an unused column that weights or masks the loss, or that is meant for the template."""
         for name, cell in unused:
+            if fold(name) == "enable_thinking":
+                raise lost(name, "Put it into the record's chat_template_kwargs. ")
             if fold(name) in _WEIGHTS and cell not in (1, "1", "1.0"):
                 raise lost(name, "A weight belongs on each reply in messages, and a mask beside input_ids. ")
 
@@ -176,4 +179,5 @@ class DialogueFields(FieldRules):
         if name == "text" and len(texts) == 1 and all(each.partition("\n")[0].strip() in texts[0] for each in said):
             return  # the whole example, in some template
         if len(texts) > 1 or (texts and not any(texts[0] in each for each in said)):
-            raise lost(name, f"To put it after the question, pass --column input={name}. " * isinstance(cell, str))
+            use = f"To use it, pass --column input={name} (after the question), reasoning={name} or answer={name}. "
+            raise lost(name, use * isinstance(cell, str))

@@ -1,5 +1,6 @@
 """Reads lists of messages: OpenAI's, ShareGPT's, LLaMA-Factory's, ms-swift's, Firefly's and GLM-4's."""
 
+import re
 import reprlib
 from collections.abc import Collection, Mapping
 
@@ -20,6 +21,7 @@ _SPEAKERS = {
     "tool": ("tool", "observation", "tool_response", "function", "function_response", "ipython"),
 }
 _ROLES = {name: role for role, names in _SPEAKERS.items() for name in names}
+_THOUGHT = re.compile(r"\s*<think>.*?</think>", re.DOTALL)  # LLaMA-Factory lets it precede a call
 _CALLERS = ("function_call", "tool_call")
 _SYNONYMS = {
     "role": ("role", "from"),
@@ -153,7 +155,10 @@ class Transcript:
         if "reasoning" in fields:
             message["reasoning_content"] = _text("reasoning", fields["reasoning"])
         if speaker in _CALLERS:
-            message["tool_calls"] = parse_calls(fields.get("content"))
+            calls_written = fields.get("content")
+            if isinstance(calls_written, str) and (thought := _THOUGHT.match(calls_written)):
+                message["content"], calls_written = thought[0], calls_written[thought.end() :]
+            message["tool_calls"] = parse_calls(calls_written)
         elif isinstance(content := fields.get("content", ""), list | tuple):
             _join_parts(message, content)
         else:
@@ -170,7 +175,7 @@ class Transcript:
             self.add_tools(fields["tools"])
             if message == {"role": "system", "content": ""}:
                 return
-        self._append(message, fields.get("weight"), continues=speaker in _CALLERS)
+        self._append(message, fields.get("weight"), continues=speaker in _CALLERS and not message["content"])
 
     def _append(self, message: Message, weight: object, continues: bool) -> None:
         """Add a message. Calls that have a role of their own `continue` the reply before them."""

@@ -5,10 +5,12 @@ import reprlib
 from collections.abc import Mapping
 from typing import cast
 
+import numpy as np
+
 from glmjax.host.corpus.columns import SCORING
-from glmjax.host.corpus.tokenized import ids_and_mask, masks_in
+from glmjax.host.corpus.tokenized import ids_and_mask, masks_in, spelled
 from glmjax.host.dialogues.cells import as_text, from_json, is_empty
-from glmjax.host.dialogues.columns import FIELD_OF, KNOWN, MASKS, OTHER, TEXT_ANSWERS, DialogueFields, lost
+from glmjax.host.dialogues.columns import FIELD_OF, KNOWN, MASKS, OTHER, PACKING, TEXT_ANSWERS, DialogueFields, lost
 from glmjax.host.dialogues.forms import Completion, Dialogue, Group, Json, Tokenized
 from glmjax.host.dialogues.messages import Transcript, holds_messages
 
@@ -18,6 +20,12 @@ _NEED_A_TEMPLATE = frozenset(["messages", "input", "system", "history", "reasoni
 _NEVER_TAKEN = ("system", "chat_template_kwargs", "labels", "attention_mask")
 _VERDICTS = {"true": 1.0, "false": -1.0}
 _NUMBERED_VERDICTS = {"1": 1.0, "1.0": 1.0, "0": -1.0, "0.0": -1.0, "-1": -1.0}
+
+
+def _count_examples(name: str, cell: object) -> int:
+    """Count the examples that a row of ids joins, by its `seq_lengths` or its `position_ids`."""
+    values = np.ravel(np.asarray(spelled(cell) if isinstance(cell, str) else cell))
+    return len(values) if name == "seq_lengths" else int(((values[:-1] == 0) & (values[1:] == 1)).sum())
 
 
 class Shape:
@@ -54,6 +62,7 @@ class Shape:
         """Take the ids and their masks. Return them if there is no text, or if labelled ids are `preferred` to it."""
         cells = self.cells
         ids, masks = cells.pop("input_ids"), masks_in({name: cells.pop(name) for name in MASKS if name in cells})
+        packing = {name: cells.pop(name) for name in PACKING if name in cells}
         if not cells.keys().isdisjoint(("messages", "prompt", "chosen")):
             if not preferred or masks.keys().isdisjoint(SCORING):
                 return None
@@ -61,7 +70,10 @@ class Shape:
             raise lost(self.names["answer"])
         if "rejected" in cells or self.verdict() == -1:
             raise lost(self.names["rejected" if "rejected" in cells else "label"])
-        self.fields.check_weights(self.others)
+        self.fields.check_options(self.others)
+        for name, cell in packing.items():
+            if _count_examples(name, cell) > 1:
+                raise lost(name, "Give each example a record of its own, and let the loader pack them. ")
         return Tokenized(*ids_and_mask(ids, masks, None))
 
     def verdict(self) -> float | None:
@@ -90,6 +102,7 @@ class Shape:
             said.add_tools(cells.pop("tools"))
         if "history" in cells:
             said.add_history(cells.pop("history"))
+        past = len(said.messages)
         if "messages" in cells:
             said.extend(self.names["messages"], cells.pop("messages"))
         elif isinstance(prompt := cells.get("prompt"), list | tuple) and isinstance(prompt[0], dict):
@@ -98,6 +111,9 @@ class Shape:
         elif prompt is not None:
             said.say("user", self.text("prompt") + ("\n" + self.text("input") if "input" in cells else ""))
             return said, True
+        if 0 < past < len(said.messages) and said.messages[past]["role"] == "system" != said.messages[0]["role"]:
+            said.messages.insert(0, said.messages.pop(past))  # it comes before the history too
+            said.weights.insert(0, said.weights.pop(past))
         return said, False
 
     def dialogue(self, said: Transcript, paired: bool = False) -> Dialogue:
@@ -144,6 +160,6 @@ class Shape:
             said: list[str] = []
             for each in example.answers if isinstance(example, Group) else [example]:
                 said += each if isinstance(each, Completion) else [message["content"] for message in each.messages]
-            self.fields.check_weights(rest)
+            self.fields.check_options(rest)
             for name, cell in rest:
                 self.fields.check_text(name, cell, said)
