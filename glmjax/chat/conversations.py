@@ -6,7 +6,16 @@ from functools import cached_property, partial
 import numpy as np
 
 from glmjax.chat.config import Config
-from glmjax.chat.cutting import Outcome, Turns, cut_from, shortened, shortened_group, whole_prompt, with_history
+from glmjax.chat.cutting import (
+    Omission,
+    Outcome,
+    Turns,
+    cut_from,
+    shortened,
+    shortened_group,
+    whole_prompt,
+    with_history,
+)
 from glmjax.chat.drafts import Draft, Steps, grouped, with_reference
 from glmjax.chat.features import has_reasoning
 from glmjax.chat.probing import ProbedTemplate
@@ -62,7 +71,7 @@ def to_learn(dialogue: Dialogue, probed: ProbedTemplate, config: Config) -> Step
         last = max((at for at, each in enumerate(dialogue.messages) if each["role"] == "assistant"), default=0)
         dialogue = dialogue._replace(weights=[weight * (at == last) for at, weight in enumerate(dialogue.weights)])
     if not any(dialogue.weights):
-        return [NOTHING_TO_LEARN]
+        return [Omission(NOTHING_TO_LEARN)]
     script = _Script(dialogue, probed)
     whole, spans = yield from script.encode(range(len(script.messages)))
     if script.loses_reasoning():
@@ -70,7 +79,7 @@ def to_learn(dialogue: Dialogue, probed: ProbedTemplate, config: Config) -> Step
     if len(whole.ids) <= config.seq_length:
         return [whole]
     if config.overlong == "drop":
-        return [TOO_LONG]
+        return [Omission(TOO_LONG, len(whole.ids))]
     last = max(at for at, weight in enumerate(script.weights) if weight)
     build, turn = partial(script.excerpt, stop=last + 1), script.turns.holding(last)
     if turn and whole.spans[-1][1] > config.seq_length:
@@ -91,14 +100,11 @@ def _by_turns(script: _Script, whole: Draft, ends: list[int], config: Config) ->
         build = partial(script.excerpt, stop=scored[-1] + 1, scored_from=start)
         if unreasoned[-1][1] <= config.seq_length and len((draft := (yield from build(0))).ids) <= config.seq_length:
             outcomes.append(draft)
-        elif config.overlong == "drop":
-            outcomes.append(TOO_LONG)
-        else:
-            draft = yield from with_history(build, turn, ends, config)
-            uncut = unreasoned[-1][1] + _scored_length(draft.spans) - _scored_length(unreasoned)
-            outcomes.append(
-                cut_from(shortened(draft, config), max(uncut, len(draft.ids), config.seq_length + 1), config)
-            )
+            continue
+        draft = yield from with_history(build, turn, ends, config)
+        uncut = unreasoned[-1][1] + _scored_length(draft.spans) - _scored_length(unreasoned)
+        outcome = Omission(TOO_LONG) if config.overlong == "drop" else shortened(draft, config)
+        outcomes.append(cut_from(outcome, max(uncut, len(draft.ids), config.seq_length + 1), config))
     return outcomes
 
 
@@ -132,7 +138,7 @@ def to_compare(group: Group, dialogues: Sequence[Dialogue], probed: ProbedTempla
     """Return a group. Its prompt followed by any one answer is that answer's whole conversation."""
     scripts = [_Script(each, probed) for each in dialogues]
     if not all(any(script.weights) for script in scripts):
-        return NOTHING_TO_LEARN
+        return Omission(NOTHING_TO_LEARN)
     if any(script.loses_reasoning() for script in scripts):
         raise ValueError(
             f"an answer reasons before a later question, and {probed.template} would lose that reasoning; end the "

@@ -11,8 +11,15 @@ from glmjax.chat.drafts import Draft, Steps, grouped, prompt_length
 from glmjax.host.cuts import NOTHING_TO_LEARN, TOO_LONG
 from glmjax.host.dialogues import Message
 
-Outcome = Draft | str
-"""An example, or the reason why it is left out."""
+
+class Omission(NamedTuple):
+    """Why an example is left out, and its whole size if that is the cause."""
+
+    reason: str
+    size: int = 0
+
+
+Outcome = Draft | Omission
 
 
 class Turns(NamedTuple):
@@ -76,27 +83,27 @@ def with_history(
 
 def shortened(draft: Draft, config: Config) -> Outcome:
     """Cut the end off an example that has no history left to lose."""
-    if len(draft.ids) > config.seq_length:
+    if (size := len(draft.ids)) > config.seq_length:
         if config.overlong == "drop":
-            return TOO_LONG
+            return Omission(TOO_LONG, size)
         draft = draft.head(config.seq_length)
-    return draft if draft.spans and draft.spans[-1][1] > 1 else NOTHING_TO_LEARN
+    return draft if draft.spans and draft.spans[-1][1] > 1 else Omission(NOTHING_TO_LEARN, size)
 
 
 def shortened_group(answers: Sequence[Draft], weights: Sequence[float], config: Config) -> Outcome:
     """Join a group that has no history left to lose, and cut its longest answers to one length until it fits."""
     whole = grouped(answers, weights)
-    if (excess := whole.size(config) - config.seq_length) <= 0:
+    if (size := whole.size(config)) <= config.seq_length:
         return whole
     if config.overlong == "drop":
-        return TOO_LONG
-    lengths = np.array([len(each.ids) for each in answers])
+        return Omission(TOO_LONG, size)
+    lengths, excess = np.array([len(each.ids) for each in answers]), size - config.seq_length
     too_long = bisect.bisect_left(range(lengths.max()), True, key=lambda most: (lengths - most).clip(0).sum() < excess)
     cut = [each.head(too_long - 1) for each in answers] if too_long > prompt_length(answers) else []
     if not cut or not all(each.spans for each in cut):
-        return NOTHING_TO_LEARN
+        return Omission(NOTHING_TO_LEARN, size)
     if len(cut) > 1 and all(np.array_equal(each.ids, cut[0].ids) for each in cut):
-        return NOTHING_TO_LEARN  # the answers differ only in what was cut
+        return Omission(NOTHING_TO_LEARN, size)  # the answers differ only in what was cut
     return grouped(cut, weights)._replace(removed=sum(each.removed for each in cut))
 
 
@@ -105,7 +112,7 @@ def whole_prompt(draft: Draft, config: Config) -> Outcome:
     if (size := draft.size(config)) <= config.seq_length:
         return draft
     if config.overlong == "drop":
-        return TOO_LONG
+        return Omission(TOO_LONG, size)
     raise ValueError(
         f"the prompt takes {size:,} tokens without any history, and evaluation never cuts the question; raise "
         f"seq_length from {config.seq_length:,}, or set overlong='drop'"
@@ -114,4 +121,6 @@ def whole_prompt(draft: Draft, config: Config) -> Outcome:
 
 def cut_from(outcome: Outcome, size: int, config: Config) -> Outcome:
     """Record that an example took `size` of a row before it was cut."""
-    return outcome if isinstance(outcome, str) else outcome._replace(removed=size - outcome.size(config))
+    if isinstance(outcome, Omission):
+        return outcome._replace(size=size)
+    return outcome._replace(removed=size - outcome.size(config))

@@ -1,18 +1,17 @@
 """Reads conversations or preference pairs into examples."""
 
-import collections
 import itertools
 from collections.abc import Iterator
 from typing import Unpack, cast
 
 from glmjax.chat import conversations, plain
 from glmjax.chat.config import Config
-from glmjax.chat.cutting import Outcome, shortened_group
+from glmjax.chat.cutting import Omission, Outcome, shortened_group
 from glmjax.chat.drafts import Draft, Steps, as_chats, run_together
 from glmjax.chat.probing import ProbedTemplates
 from glmjax.chat.rows import Chats
 from glmjax.core import checks
-from glmjax.host.cuts import LABELLED_FALSE, describe_left_out
+from glmjax.host.cuts import LABELLED_FALSE, LeftOut, describe_left_out
 from glmjax.host.dialogues import Completion, Dialogue, Example, Group, Tokenized, for_fine_tuning, read_examples
 from glmjax.host.files import BadRecords, ReadOptions, Record, Source, find_inputs, skipping
 from glmjax.host.loading import TokenizerOrPath, WrongData, finish, no_example, tokenizer_for
@@ -31,7 +30,7 @@ class _ChatReader:
         self._config, self._tokenizer, self._bad = config, tokenizer, bad
         self._templates = ProbedTemplates(tokenizer, config)
         self.origins = RecordOrigins()
-        self.left_out: collections.Counter[str] = collections.Counter()
+        self.left_out = LeftOut()
 
     def parts(self, records: Iterator[tuple[Record, Example]], source: object) -> Iterator[Chats]:
         while chunk := [*itertools.islice(records, CHUNK)]:
@@ -42,8 +41,9 @@ class _ChatReader:
                     self._bad.add(record.error(str(result)))
                     continue
                 for outcome in result:
-                    if isinstance(outcome, str):
-                        self.left_out[outcome] += 1
+                    if isinstance(outcome, Omission):
+                        needs = {"seq_length": outcome.size} if outcome.size > self._config.seq_length else None
+                        self.left_out.add(outcome.reason, place_of(record), needs)
                     else:
                         drafts.append(outcome)
                         self.origins.extend([place_of(record)])
@@ -57,7 +57,7 @@ class _ChatReader:
         if config.grouped:
             return [(yield from self._of_group(example))]
         if (single := for_fine_tuning(example)) is None:
-            return [LABELLED_FALSE]
+            return [Omission(LABELLED_FALSE)]
         if isinstance(single, Tokenized):
             return [plain.of_ids(single, config)]
         if isinstance(single, Completion):
@@ -69,7 +69,10 @@ class _ChatReader:
 
     def _of_group(self, group: Example) -> Steps[Outcome]:
         if not isinstance(group, Group):
-            raise ValueError("the record has no chosen and rejected answers, and no label; use the preset 'sft'")
+            raise ValueError(
+                "the record has no chosen and rejected answers, and no label of true or false. Use the preset 'sft', "
+                "or for labels of 1 and 0, pass --column label=label (columns= in Python)"
+            )
         if isinstance(group.answers[0], Completion):
             answers = yield from plain.completed(cast(list[Completion], group.answers), self._tokenizer)
             return shortened_group(answers, group.weights, self._config)
@@ -107,5 +110,5 @@ def load(
             examples = Ragged.join(reader.parts(records, inputs), None, reader.origins)
         except WrongData as error:
             raise error.args[0] from None
-    examples.left_out = dict(reader.left_out)
+    examples.left_out = reader.left_out
     return finish(examples, config, loaded)

@@ -44,7 +44,7 @@ def test_the_oldest_turns_go_first_and_then_the_end_of_the_reply(metadata, seq_l
 def test_examples_with_nothing_to_learn_are_left_out_and_counted(metadata):
     unweighted = talk("a", says("assistant", "b", weight=0))
     false, true = (talk("a", "b", label=label) for label in (False, True))
-    with pytest.warns(CutWarning, match="3 examples are left out"):
+    with pytest.warns(CutWarning, match=r"3 examples are left out: 2 .*record 1\), 1 .*record 3\).* seq_length=24"):
         examples = metadata.load(LONG, unweighted, false, true, seq_length=7)
     assert examples.left_out == {"with nothing to learn": 2, "labelled false": 1}
     assert len(examples) == 1 and examples.origin(0).endswith("record 4")
