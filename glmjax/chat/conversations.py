@@ -115,7 +115,7 @@ def to_evaluate(dialogue: Dialogue, probed: ProbedTemplate, config: Config) -> S
     whole, spans = yield from script.encode(range(stop))
     if (last := dialogue.messages[-1])["role"] == "assistant":
         parts = len(template.adapted([last], [0])[0])
-        stop, reference = stop - parts, whole.ids[spans[-parts][0] : spans[-1][1] - 1]
+        stop, reference = stop - parts, probed.scanner.unclosed(whole.ids[spans[-parts][0] : spans[-1][1]])
         template = template if has_reasoning(last) else probed.scanner.unthinking or template
     if not stop:
         raise ValueError("the conversation has no prompt before its reply")

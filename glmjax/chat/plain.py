@@ -18,7 +18,7 @@ def _opened(ids: np.ndarray, tokenizer: Tokenizer) -> np.ndarray:
 
 
 def completed(completions: Sequence[Completion], tokenizer: Tokenizer) -> Steps[list[Draft]]:
-    """Encode each completion after their prompt, between opening ids and end token. A token across the join is scored."""
+    """Encode each completion between their prompt and the end token. A token that spans the join is scored."""
     end = tokenizer.vocabulary.find("eos_token", *END_NAMES)
     if end is None:
         end = tokenizer.specials.get("<|endoftext|>")

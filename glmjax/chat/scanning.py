@@ -79,8 +79,8 @@ class ReplyScanner:
                 )
         self._closings, stops = self._stops()
         part_of_request = "|".join(map(re.escape, self._beginnings(request)))
-        more = re.escape(self._ending([ASK, REPLY])[1:].partition(header[0])[0])
-        stops = re.escape(stops)
+        self._after_stop = self._ending([ASK, REPLY])[1:].partition(header[0])[0]
+        stops, more = re.escape(stops), re.escape(self._after_stop)
         self._reply = re.compile(
             f"{re.escape(header)}(?:{whole_request}|{part_of_request})"
             f"([^{stops}{re.escape(header[0])}]*+)(?=([{stops}](?:{more})?))"
@@ -154,6 +154,10 @@ class ReplyScanner:
         """Render a conversation, with the token that ends its last reply."""
         text, last = self.template.render(messages, tools), messages[-1]
         return text + self._closings["tool_calls" in last or "metadata" in last] * (last["role"] == "assistant")
+
+    def unclosed(self, reply: np.ndarray) -> np.ndarray:
+        """Return a reply's ids without those that close it."""
+        return reply[: len(_as_text(reply).removesuffix(self._after_stop)) - 1]
 
     def spans(self, ids: np.ndarray, count: int) -> list[tuple[int, int]]:
         """Return where each of a conversation's `count` replies starts, and where it ends after its stop token."""

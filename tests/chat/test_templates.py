@@ -29,6 +29,7 @@ def test_a_reply_that_two_tokens_close_scores_both(tmp_path):
     assert model.show(talk("a", "b", "c", "d")) == [
         "<|start|>user:a<|end|><|start|>assistant:«b</s><|end|>»<|start|>user:c<|end|><|start|>assistant:«d</s><|end|>»"
     ]
+    assert model.show(talk("a", "b"), phase="eval") == ["<|start|>user:a<|end|><|start|>assistant:b"]
 
 
 def test_each_reply_takes_its_own_weight(metadata):

@@ -93,7 +93,7 @@ def test_glm4s_model_is_read_with_its_added_tokens_and_split(tmp_path):
     listed = {id_: {"content": text, "special": special} for id_, (text, special) in added.items()}
     tokenizer = pickle.loads(pickle.dumps(load_tokenizer(rank_file(tmp_path, added_tokens_decoder=listed))))
     assert tokenizer.encode(["1234 ab<t>", "[gMASK]"]) == [[258, 52, 260, 264], [*b"[gMASK]"]]
-    assert tokenizer.encode_marked([f"{MARK}[gMASK]ab"])[0].tolist() == [263, 259]
+    assert tokenizer.encode_marked([f"{MARK}[gMASK]ab"])[0].tolist() == [263, 259] and tokenizer.opening_ids == [263]
     assert tokenizer.decode([263, *"é".encode(), 262]) == "[gMASK]é<262>" and tokenizer.vocabulary.size == 265
     assert load_tokenizer(rank_file(tmp_path, tokenizer_class="ChatGLM4Tokenizer")).specials["<|user|>"] == 261 + 7
     given = types.SimpleNamespace(
