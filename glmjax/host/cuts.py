@@ -79,6 +79,8 @@ def _describe_cuts(examples: Examples, config: BaseConfig) -> str:
 
 def report_cuts(examples: Examples, config: BaseConfig) -> None:
     """Warn, in one line, of the examples that the config cuts and of those that were left out."""
-    if message := ". ".join(filter(None, [_describe_cuts(examples, config), describe_left_out(examples.left_out)])):
-        # `load` and the loader both report. From one place, Python shows the same words only once.
+    message = ". ".join(filter(None, [_describe_cuts(examples, config), describe_left_out(examples.left_out)]))
+    if message and message != examples.reported:
+        vars(examples).update(reported=message)
+        # Each loader over plain rows has new examples. From one place, Python shows the same words only once.
         warnings.warn_explicit(message, CutWarning, "glmjax", 0, registry=_said)

@@ -29,6 +29,8 @@ class Examples(abc.ABC):
     """The `Recipe.made_for` of the config that loaded the examples, if it is known. A loader refuses another."""
     left_out: Mapping[str, int] | None = None
     """How many examples of good records `load` left out, by reason, such as `cuts.TOO_LONG`."""
+    reported: str = ""
+    """What the user was last told of cuts, so that a loader does not repeat `load`."""
     revised: str = ""
     """Why an earlier release may have made other examples of the same records. Its states resume with a warning."""
 

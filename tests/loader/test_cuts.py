@@ -31,8 +31,8 @@ def path(tmp_path):
 def test_load_counts_the_rows_that_are_flagged_and_its_remedy_works(recipe, config, path):
     with pytest.warns(CutWarning) as caught:
         examples = recipe.load(path, config)
+        loader = glmjax.Loader(examples, config, len(examples), order="sequential")
     (message,) = (str(each.message) for each in caught)
-    loader = glmjax.Loader(examples, config, len(examples), order="sequential")
     cut = study.survey(loader, range(1)).flags[glmjax.Status.CUT]
     assert 0 < cut < len(examples) and message.startswith(f"{cut} of {len(examples)} examples")
     longer = config.replace(**{name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", message)})

@@ -52,6 +52,7 @@ _PARTS = frozenset(
     evidence knowledge background options choices hint system history messages answer answers response responses
     output completion target solution reasoning rationale explanation thought thinking cot tool tools function call
     calls text chosen rejected image images video videos audio audios 问题 答案 回答 上下文 背景 材料 文章 选项
+    schema snippet premise hypothesis sentence
     """.split()  # noqa: SIM905
 )
 _CHOICES = ("a", "b", "c", "d", "choices", "options")

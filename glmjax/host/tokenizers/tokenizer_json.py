@@ -46,6 +46,8 @@ class TokenizerJson(Tokenizer):
     def __init__(self, data: bytes, name: str) -> None:
         self.name, self.digest, self._data = name, hashlib.sha256(data).hexdigest(), data
         library = checks.extra("tokenizers")
+        if not library.__version__.startswith("0."):
+            raise ImportError(f"tokenizers {library.__version__} has another API; run pip install 'tokenizers<1'")
         try:
             spec = json.loads(data)
             if "model" not in spec:
