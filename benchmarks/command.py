@@ -55,10 +55,11 @@ def _write_sources(folder: Path, count: int) -> None:
         start = rng.integers(len(text) // 2)
         return "> " + text[start : start + int(rng.gamma(4, mean / 4))]
 
-    with (folder / "data.jsonl").open("w", encoding="utf-8") as file:
-        for _ in range(count):
-            short = {field: stretch(60) for field in ("prompt", "answer", "sentence1", "sentence2", "sentence")}
-            print(json.dumps(short | {"label": int(rng.integers(2))}), file=file)
+    for name, fields in (("pairs", ("prompt", "answer")), ("tasks", ("sentence1", "sentence2", "sentence"))):
+        with (folder / f"{name}.jsonl").open("w", encoding="utf-8") as file:
+            for _ in range(count):
+                label = {"label": int(rng.integers(2))} if name == "tasks" else {}
+                print(json.dumps({field: stretch(60) for field in fields} | label), file=file)
     (folder / "text.jsonl").write_text("".join(json.dumps({"text": stretch(1000)}) + "\n" for _ in range(count)))
     glmjax.prepare(folder / "text.jsonl", folder / "corpus")
 
@@ -122,7 +123,8 @@ def cases(size: str) -> Iterator[Case]:
         if size == "small":
             yield _show_again(folder, "glm-large_chinese", rows)
         for preset in ("glm-base", "glm-large_chinese", "t5", "pangu", "chatglm-v1", "cpm2-lcqmc", "cloze-sst2"):
-            source = folder / ("corpus" if "corpus" in presets.find_preset(preset)[0].reads else "data.jsonl")
+            file = "pairs.jsonl" if preset.startswith("chatglm") else "tasks.jsonl"
+            source = folder / ("corpus" if "corpus" in presets.find_preset(preset)[0].reads else file)
             words = [source, "--preset", preset, "--batch-size", rows]
             if size == "small":
                 yield _case(preset, f"{rows} rows", ["show", *words], {}, START_JAX)

@@ -65,12 +65,12 @@ def collator(config: glm.Config, repaired: bool = False) -> Any:
 def samples(config: glm.Config, count: int, seed: int = 0) -> list[dict[str, np.ndarray]]:
     """Return rows in the original's form: varied lengths, several documents, sentences of about 20 tokens."""
     rng = np.random.default_rng(seed)
-    ids, rows = config.ids, []
+    ids, rows, terminators = config.ids, [], [id_ for id_ in SENTENCE_ENDS if id_ < config.vocab_size]
     for _ in range(count):
         size = config.seq_length - int(rng.integers(config.seq_length // 8))
         text = rng.integers(1000, 30000, size)
         ends = rng.random(size) < 1 / 20
-        text[ends] = rng.choice(SENTENCE_ENDS, ends.sum())
+        text[ends] = rng.choice(terminators, ends.sum())
         text[np.isin(text, (ids.eos, ids.ENC))] = 1000
         text[0] = ids.ENC
         for end in 2 * rng.choice(np.arange(2, size // 2 - 2), min(int(rng.poisson(1.5)), size // 16), replace=False):
