@@ -129,7 +129,7 @@ def cases(size: str) -> Iterator[Case]:
             if size == "small":
                 yield _case(preset, f"{rows} rows", ["show", *words], {}, START_JAX)
                 continue
-            peers = _originals(preset, presets.config_of(preset, corpus=corpus), rows)
+            peers = _originals(preset, presets.config_of(preset, corpus=corpus if source.is_dir() else None), rows)
             hashing = ["fingerprint", *words, "--steps", f"0:{steps}"]
             yield _case(preset, f"{steps} steps of {rows} rows", hashing, peers, START_JAX, steps)
             yield _case(preset, f"{count} records", ["check", *words], {}, START_JAX)

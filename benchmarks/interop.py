@@ -86,7 +86,7 @@ def _causal(size: str) -> Iterator[Case]:
 def _cpm2(size: str) -> Iterator[Case]:
     count = min(ROWS[size], 1024)
     rows = [glmjax.Pairs.from_lists(*random_pairs(count, 128, 32, seed), 512) for seed in range(STEPS)]
-    plain = cpm2.preset("lcsts", max_enc_len=160, max_dec_len=40)
+    plain = cpm2.preset("lcsts", max_enc_len=160, max_dec_len=40, vocab_size=60000)
     prompted = plain.replace(prompt_len=10, mask_prompt2token=True)
     yield from exports("cpm2 lcsts", f"{count}×160", "cpm2", plain, rows, {})
     yield from exports("cpm2 lcsts, prompt flags", f"{count}×160", "cpm2", prompted, rows, {})
