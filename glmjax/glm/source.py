@@ -140,7 +140,7 @@ class GlmRows(ExcerptReader):
         while len(rows):
             near = offset[rows] + direction * seen
             tokens = self._stretches(near if direction > 0 else near + 1 - window, window)
-            is_end = self._is_end.take(tokens, mode="clip")[:, ::direction]
+            is_end = self._is_end.take(tokens.astype(np.intp), mode="clip")[:, ::direction]
             nearest = is_end.argmax(1)
             hit = is_end[:, 0] | (nearest > 0)
             steps[rows[hit]] = seen + nearest[hit]

@@ -54,7 +54,7 @@ def test_megatrons_own_writer_makes_pairs_that_open(tmp_path):
         assert documents(Corpus.open(path)) == [[1, 2, 3, 9], [70000, 9]]
 
 
-def test_a_multimodal_pair_opens_but_raw_images_are_no_ids(tmp_path):
+def test_megatrons_own_multimodal_pair_opens_but_raw_images_are_no_ids(tmp_path):
     for name, image in (("ids", [7, 8]), ("raw", [-520103681, 8])):
         builder = megatron_reader().IndexedDatasetBuilder(str(tmp_path / f"{name}.bin"), np.int32, multimodal=True)
         builder.add_document([1, 2, *image], [2, 2], [0, 1])
