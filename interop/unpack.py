@@ -35,6 +35,13 @@ def one_per_row(trainer: Trainer, batch: BatchType, remedy: str, trim: bool = Fa
     return unpack(batch, trim, min_width)
 
 
+def one_segment_a_row(trainer: Trainer, batch: BatchType) -> BatchType:
+    """Unpack examples only on request. GLM's shortened rows are rows of their own in the original too."""
+    if batch.packed:
+        return one_per_row(trainer, batch, "leave pack out", trainer.trim)
+    return unpack(batch, trainer.trim) if has_segments(batch) else batch
+
+
 class _SegmentRows:
     """Moves the tokens from `first[n]` to `stop[n]` of row `rows[n]` to the left of a new row n."""
 

@@ -5,7 +5,7 @@ from glmjax.core.draws import AnyArray
 from glmjax.interop.arrays import array_module
 from glmjax.interop.convention import Columns, Trainer, settings_of
 from glmjax.interop.square import Square
-from glmjax.interop.unpack import has_segments, one_per_row, unpack
+from glmjax.interop.unpack import one_segment_a_row
 
 WEIGHT_UNIT = 2**23
 """A mixture's weights have 22 significant bits and are at least 1/2, so times this they are whole numbers.
@@ -27,10 +27,7 @@ def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
         return {"text": batch.tokens, "target": batch.targets, "loss_mask": loss_mask, "attention_mask": mask}
     if "glm" not in settings.trainers and batch.positions.ndim != 3:
         trainer.refuse("a batch without GLM's two rows of positions", "choose this recipe's trainer, or 'hf'")
-    if batch.packed:
-        batch = one_per_row(trainer, batch, "leave pack out", trainer.trim)
-    elif has_segments(batch):
-        batch = unpack(batch, trainer.trim)
+    batch = one_segment_a_row(trainer, batch)
     width = trainer.width(batch.lengths, batch.tokens)
     mode = _mode(batch) if "glm" in settings.trainers else "multi-task"
     text, target = batch.tokens[:, :width], batch.targets[:, :width]

@@ -1,6 +1,6 @@
 """The keyword arguments of transformers' causal, masked and encoder-decoder language models."""
 
-from glmjax.core.batch import AnyBatch, BatchType, Seq2SeqBatch
+from glmjax.core.batch import AnyBatch, Seq2SeqBatch
 from glmjax.core.draws import AnyArray
 from glmjax.interop.arrays import arange, array_module, cast, fill_outside, real_tokens
 from glmjax.interop.convention import Columns, Int32Column, Trainer, settings_of
@@ -8,7 +8,7 @@ from glmjax.interop.flat import Flat, counts_each_segment, needs_square
 from glmjax.interop.square import Square, is_two_way
 from glmjax.interop.trainers.shifting import LeftPadded
 from glmjax.interop.trainers.windows import WindowedTrainer, square_mask
-from glmjax.interop.unpack import has_segments, may_be_joined, one_per_row, unpack
+from glmjax.interop.unpack import may_be_joined, one_segment_a_row, unpack
 
 _BOUNDARY_STEP = 16
 """Without trimming, the number of boundaries is a multiple of this."""
@@ -96,7 +96,7 @@ def _steady_boundaries(flat: Flat, batch: AnyBatch) -> Columns:
 
 def _masked_lm(trainer: Trainer, batch: AnyBatch) -> Columns:
     """Only the model knows its first position, so it numbers each row itself, and each segment needs a row."""
-    batch = _one_segment_a_row(trainer, batch)
+    batch = one_segment_a_row(trainer, batch)
     width = trainer.width(batch.lengths, batch.tokens)
     return {
         "input_ids": batch.tokens[:, :width],
@@ -109,7 +109,7 @@ def _encoder_decoder(trainer: Trainer, batch: Seq2SeqBatch) -> Columns:
     """These models use one mask for the encoder and for cross-attention, which cannot hold packed rows."""
     if batch.encoder_tokens.min() < 0:
         trainer.refuse("soft prompts, whose ids are negative", "export to 'cpm2'")
-    batch = _one_segment_a_row(trainer, batch)
+    batch = one_segment_a_row(trainer, batch)
     source, width = trainer.widths(batch)
     encoder = {
         "input_ids": batch.encoder_tokens[:, :source],
@@ -124,13 +124,6 @@ def _encoder_decoder(trainer: Trainer, batch: Seq2SeqBatch) -> Columns:
         "labels": trainer.labels(batch.targets, _scored(trainer, batch))[:, :width],
     }
     return encoder | decoder | _weights(trainer, batch, width)
-
-
-def _one_segment_a_row(trainer: Trainer, batch: BatchType) -> BatchType:
-    """Unpack examples only on request. GLM's shortened rows are rows of their own in the original too."""
-    if batch.packed:
-        return one_per_row(trainer, batch, "leave pack out", trainer.trim)
-    return unpack(batch, trainer.trim) if has_segments(batch) else batch
 
 
 def _scored(trainer: Trainer, batch: AnyBatch) -> AnyArray:
