@@ -35,6 +35,14 @@ def repeat(values: AnyArray, counts: AnyArray) -> AnyArray:
     return values.repeat(counts) if isinstance(values, np.ndarray) else values.repeat_interleave(counts)
 
 
+def find_marks(marks: AnyArray) -> tuple[AnyArray, AnyArray, AnyArray]:
+    """Return the row and the column of each true entry of [B, W], and its number within its row."""
+    xp, width = array_module(marks), marks.shape[1]
+    (flat,) = xp.where(marks.reshape(-1))  # several times faster than on two axes
+    rows = flat // width
+    return rows, flat % width, arange(len(rows), rows) - xp.searchsorted(rows, rows)
+
+
 def cast(array: AnyArray, integers: str, copy: bool) -> AnyArray:
     """Return a contiguous array: of float32 if it holds floats, and otherwise of the dtype `integers`."""
     if isinstance(array, np.ndarray):

@@ -6,7 +6,7 @@ from glmjax.core.batch import AnyBatch, BaseBatch, BatchType, Seq2SeqBatch
 from glmjax.core.draws import AnyArray
 from glmjax.core.mask import Mask
 from glmjax.interop.answers import has_answers
-from glmjax.interop.arrays import arange, array_module, fill_outside, last_of, take_windows
+from glmjax.interop.arrays import arange, array_module, fill_outside, find_marks, last_of, take_windows
 from glmjax.interop.convention import Trainer, settings_of
 
 
@@ -71,12 +71,10 @@ def unpack(batch: BatchType, trim: bool = False, min_width: int = 0) -> BatchTyp
     xp, start, pad = array_module(batch.tokens), batch.mask.start, settings_of(batch).pad_id or 0
     index = arange(start.shape[1], start)
     opens = (start == index) & (index < batch.lengths.clip(1, None)[:, None])
-    (flat,) = xp.where(opens.reshape(-1))  # several times faster than on two axes
-    rows, first = flat // len(index), flat % len(index)
+    rows, first, number = find_marks(opens)
     last = xp.concat([rows[1:] != rows[:-1], rows[:1] >= 0])
     stop = xp.where(last, batch.lengths[rows], xp.roll(first, -1))
     new = _SegmentRows(rows, first, stop, min_width if trim else len(index))
-    number = arange(len(rows), rows) - xp.searchsorted(rows, rows)
     extras = {} if has_answers(batch) else batch.extras
     fields = {
         "tokens": new.cut(batch.tokens, pad),

@@ -10,7 +10,7 @@ from glmjax.core import checks
 from glmjax.core.batch import AnyBatch
 from glmjax.core.draws import AnyArray
 from glmjax.core.mask import Mask
-from glmjax.interop.arrays import arange, array_module, real_tokens
+from glmjax.interop.arrays import arange, array_module, find_marks, real_tokens
 from glmjax.interop.convention import Columns, Trainer
 from glmjax.interop.square import Square, looks_back_only
 from glmjax.interop.unpack import may_be_joined, one_per_row
@@ -94,9 +94,7 @@ def _starts(batch: AnyBatch, width: int) -> AnyArray:
 def _ends(trainer: MindFormersPacked, starts: AnyArray) -> AnyArray:
     """Return [B, max_segments]: where each segment ends in its row, and then the row's width over again."""
     xp, (count, width) = array_module(starts), starts.shape
-    (flat,) = xp.where((starts == arange(width, starts)).reshape(-1))
-    rows, first = flat // width, flat % width
-    number = arange(len(rows), rows) - xp.searchsorted(rows, rows)
+    rows, first, number = find_marks(starts == arange(width, starts))
     if (most := int(number.max()) + 1) > trainer.max_segments:
         trainer.refuse(
             f"a row of {most} segments, padding included, with max_segments={trainer.max_segments}",
