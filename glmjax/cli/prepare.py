@@ -3,7 +3,6 @@
 import contextlib
 import types
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -107,13 +106,13 @@ def prepare(
 ) -> None:
     """Tokenize documents into a corpus. Run it again to resume."""
     from glmjax.host import corpus
-    from glmjax.host.files import BadRecords, is_url
+    from glmjax.host.files import BadRecords
     from glmjax.host.files.remote import as_path
 
     bad, loaded = BadRecords(skip_bad, keep=1), glmjax.load_tokenizer(tokenizer)
     with _progress_bar() as progress:
         made = corpus.prepare(
-            [path if is_url(path) else Path(path) for path in files],  # a Path is never taken for a text
+            [options.parse_source(text) for text in files],
             out,
             tokenizer=None if tokenizer is None else loaded,
             special_ids=_special_ids(preset, settings, loaded),
