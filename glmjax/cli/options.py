@@ -31,6 +31,7 @@ Columns = Annotated[
 ]
 Encoding = Annotated[str, Option(metavar="NAME", help="The encoding of text files, such as gb18030.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Skip and count bad records.")]
+Dtype = Annotated[str | None, Option(metavar="TYPE", help="The type of a flat .bin file's ids: uint16.")]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +59,7 @@ class RunOptions:
     encoding: Encoding = "utf-8"
     skip_bad: SkipBad = False
     eod_id: Annotated[int | None, Option(metavar="ID", help="The id that closes each stored document.")] = None
-    dtype: Annotated[str | None, Option(metavar="TYPE", help="The type of a flat .bin file's ids: uint16.")] = None
+    dtype: Dtype = None
     data_start_index: Annotated[int, Option(metavar="N", help="Leave out the first N MindRecord files.")] = 0
 
 

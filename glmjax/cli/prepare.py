@@ -99,7 +99,7 @@ def prepare(
     eod_id: Annotated[
         int | None, Option(metavar="ID", help="The id that ends stored documents; it is taken off.")
     ] = None,
-    dtype: Annotated[str | None, Option(metavar="TYPE", help="The type of a flat .bin file's ids: uint16.")] = None,
+    dtype: options.Dtype = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace another corpus in the folder.")] = False,
     workers: Annotated[int | None, Option(metavar="N", help="By default, one for each core.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Tokenize on this Dask cluster.")] = None,
