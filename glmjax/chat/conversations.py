@@ -114,7 +114,7 @@ def to_evaluate(dialogue: Dialogue, probed: ProbedTemplate, config: Config) -> S
     stop, reference = len(script.messages), np.empty(0, np.int32)
     whole, spans = yield from script.encode(range(stop))
     if (last := dialogue.messages[-1])["role"] == "assistant":
-        parts = len(template.adapted([last], [0])[0])
+        parts = len(template.adapted([last]))
         stop, reference = stop - parts, probed.scanner.unclosed(whole.ids[spans[-parts][0] : spans[-1][1]])
         template = template if has_reasoning(last) else probed.scanner.unthinking or template
     if not stop:
@@ -151,7 +151,7 @@ def to_compare(group: Group, dialogues: Sequence[Dialogue], probed: ProbedTempla
     whole, first = grouped(answers, group.weights), scripts[0]
     if (size := whole.size(config)) <= config.seq_length:
         return whole
-    shared = len(probed.template.adapted(dialogues[0].messages[: group.shared], [0] * group.shared)[0])
+    shared = len(probed.template.adapted(dialogues[0].messages[: group.shared]))
     if (turn := first.turns.holding(shared - 1)) and config.overlong == "cut":
 
         def build(start: int) -> Steps[Draft]:

@@ -34,7 +34,7 @@ def _words(value: object) -> set[str]:
 def _writes(template: ChatTemplate, messages: list[Message], tools: Tools, value: object) -> bool:
     """Say whether the rendering holds all the trial words of `value`."""
     try:
-        return _words(value) <= _words(template.render(template.adapted(messages, [0] * len(messages))[0], tools))
+        return _words(value) <= _words(template.render(template.adapted(messages), tools))
     except ValueError:
         return False
 
@@ -67,7 +67,7 @@ class ProbedTemplate:
 
     def _fault(self, messages: list[Message], tools: Tools) -> str:
         """Say what goes wrong with a trial conversation, or return ""."""
-        tokenizer, messages = self.template.tokenizer, self.template.adapted(messages, [0] * len(messages))[0]
+        tokenizer, messages = self.template.tokenizer, self.template.adapted(messages)
         replies = [_words(message) for message in messages if message["role"] == "assistant"]
         try:
             text = self.scanner.closed(messages, tools)
@@ -100,7 +100,7 @@ class ProbedTemplate:
                 raise ValueError(
                     f"the conversation has {feature}, but {self.template} {fault}; remove that, or use another template"
                 )
-        return self.template.adapted(messages, dialogue.weights)
+        return self.template.with_weights(messages, dialogue.weights)
 
 
 def _with_reasoning_apart(message: Message) -> Message:

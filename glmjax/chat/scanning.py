@@ -87,7 +87,7 @@ class ReplyScanner:
         )
 
     def _text(self, messages: list[Message], prompt: bool = False) -> str:
-        return self.template.render(self.template.adapted(messages, [0] * len(messages))[0], self._tools, prompt=prompt)
+        return self.template.render(self.template.adapted(messages), self._tools, prompt=prompt)
 
     def _ids(self, text: str) -> str:
         return _as_text(self.template.tokenizer.encode_marked([text])[0])

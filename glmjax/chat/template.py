@@ -59,11 +59,15 @@ class ChatTemplate:
         other.variables = self.variables | dict(variables)
         return other
 
-    def adapted(self, messages: list[Message], weights: Sequence[float]) -> tuple[list[Message], list[float]]:
-        """Return messages in the form that the template reads, with their weights.
+    def adapted(self, messages: list[Message]) -> list[Message]:
+        """Return messages in the form that the template reads.
 
         For GLM-4 each call becomes a reply, with the function's name as its `metadata`, and a result an observation.
         """
+        return self.with_weights(messages, [0] * len(messages))[0]
+
+    def with_weights(self, messages: list[Message], weights: Sequence[float]) -> tuple[list[Message], list[float]]:
+        """Return the `adapted` messages, and for each the weight of the message that it came from."""
         if not self.calls_as_replies:
             return messages, list(weights)
         pairs = [(each, weight) for message, weight in zip(messages, weights, strict=True) for each in _split(message)]
