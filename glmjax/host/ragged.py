@@ -122,20 +122,30 @@ class Ragged(Examples, Generic[RowsType]):
         real, fields = np.flatnonzero(rows.is_example()), rows.ragged_fields()
         widths = {field: getattr(rows, name).shape[1] for name, field in fields.items()}
         flat = rows.map_examples(lambda leaf: leaf[real], **{name: getattr(rows, name).ravel() for name in fields})
-        uncut = {field: getattr(flat, field) for field in widths}
-        held = flat.replace(**{field: uncut[field].clip(0, width) for field, width in widths.items()})
+        held = {field: getattr(flat, field).clip(0, width) for field, width in widths.items()}
         starts = {field: real * width for field, width in widths.items()}
-        ragged = cls(held, limits, origins and [origins[row] for row in real.tolist()], starts=starts, copy=copy)
-        ragged.examples = ragged.examples.replace(**uncut)  # a loader's rows come already cut
-        return ragged
+        return cls._of_stretches(flat, starts, held, limits, origins and [origins[row] for row in real.tolist()], copy)
 
     def subset(self, numbers: np.ndarray) -> "Ragged[RowsType]":
         """Return some of the examples, numbered from 0."""
         chosen = self.select(numbers, index=row_index(len(numbers)))
-        held = chosen.replace(**{field: stored[numbers] for field, stored in self.stored.items()})
+        starts, held = ({field: each[numbers] for field, each in table.items()} for table in (self.starts, self.stored))
         origins = self._origins and [self._origins[number] for number in numbers.tolist()]
-        ragged = Ragged(held, None, origins, starts={field: each[numbers] for field, each in self.starts.items()})
-        ragged.examples = ragged.examples.replace(**{field: getattr(chosen, field) for field in self.stored})
+        return Ragged._of_stretches(chosen, starts, held, None, origins, copy=True)
+
+    @classmethod
+    def _of_stretches(
+        cls,
+        flat: RowsType,
+        starts: Mapping[str, np.ndarray],
+        held: Mapping[str, np.ndarray],
+        limits: Mapping[str, int] | None,
+        origins: Sequence[str] | None,
+        copy: bool,
+    ) -> "Ragged[RowsType]":
+        """Hold examples that may be cut already: `flat` has their true lengths, and `held` tokens from `starts`."""
+        ragged = cls(flat.replace(**held), limits, origins, starts=starts, copy=copy)
+        ragged.examples = ragged.examples.replace(**{field: getattr(flat, field) for field in held})
         return ragged
 
     @functools.cached_property
