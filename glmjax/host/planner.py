@@ -13,6 +13,7 @@ import numpy as np
 
 from glmjax.core.draws import Stream, below
 from glmjax.core.flat import boundaries, pad
+from glmjax.core.rows import power_of_two
 
 _WELL_FILLED = 0.98
 _MAX_TRIES = 192
@@ -155,7 +156,7 @@ class PackingPlan(NamedTuple):
     @property
     def columns(self) -> int:
         """How many slots hold the examples of any row. It is a power of two, so that few shapes compile."""
-        return 1 << max(self.max_examples - 1, 4).bit_length()
+        return power_of_two(max(self.max_examples, 5))
 
     def largest_sum(self, counts: np.ndarray) -> int:
         """Return a positive bound on the sum of a row's examples' `counts`, whichever units take its slots."""
