@@ -102,7 +102,8 @@ class Loader:
         recipe = recipe_of(config)
         settings, own = recipe.loader_settings(), {"valid": valid_data, "test": test_data}
         data, fractions = choose_part(source, part, settings.split if split is None else split, own)
-        order, epochs = choose_order(data, settings, part, order, epochs, steps)
+        self.evaluation = part in own or settings.evaluation
+        order, epochs = choose_order(data, settings, self.evaluation, order, epochs, steps)
         self.local_size = ranks.local_size(self.batch_size, self.world_size, self.accumulation, config.rows_per_group)
         main = Pipeline(data, fractions, recipe, self.batch_size, self.seed, "source", order, epochs, part, pack)
         self._pipelines = [main]
@@ -110,7 +111,6 @@ class Loader:
         most = MAX_ROWS // self.batch_size
         wanted = most if steps is None else checks.integer("steps", steps, 0, 2**63)
         self.steps = min(main.batches.steps or most, wanted)
-        self.evaluation = part in own or settings.evaluation
         self.pass_number = self._go_to_pass(pass_number)
         self._ahead: dict[int, _StepPlan] = {}
         self._recent = (-1, 0)

@@ -45,13 +45,12 @@ def choose_part(
 def choose_order(
     source: DataSource | Mixture,
     settings: LoaderSettings,
-    part: str,
+    evaluation: bool,
     order: str | None,
     epochs: int | None,
     steps: int | None,
 ) -> tuple[str, int | None]:
     """Check the order and the epochs that a user gave, and take the defaults from the recipe and the part."""
-    evaluation = part in ("valid", "test") or settings.evaluation
     usual = settings.order or ("sequential" if evaluation else "shuffle")
     order = usual if order is None else checks.choice("order", order, ORDERS)
     epochs = None if epochs is None else checks.integer("epochs", epochs, 1)
