@@ -74,7 +74,7 @@ def check(
     from glmjax import study
     from glmjax.cli import report
     from glmjax.core import checks
-    from glmjax.host.files import BadRecords
+    from glmjax.host.files import BadRecords, source_name
     from glmjax.host.loader.ids import verify_ids
     from glmjax.study import plots
 
@@ -94,7 +94,7 @@ def check(
         verify_ids(source, run.config)
         own = _lengths(run, source)
         parts |= {f"{name} of source {number}" if options.mix else name: own[name] for name in own}
-        print(*report.source(path, source, own, clean=not bad.count), "", sep="\n")
+        print(*report.source(source_name(path), source, own, clean=not bad.count), "", sep="\n")
 
     loader, wanted, complete = _plan(run, wanted)
     vary = "seed" if options.blank_seed is None else "blank_seed"

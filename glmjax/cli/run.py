@@ -131,19 +131,23 @@ class Run:
         return "mindrecord" in self.recipe.reads and is_mindrecord(path)
 
     def _open(self, path: str | Path) -> Corpus | Examples:
-        options = self.options
+        from glmjax.host.files import source_name
+
+        options, shown = self.options, source_name(path)
         for name, value in (("--eod-id", options.eod_id), ("--dtype", options.dtype)):
             if value is not None and (self._is_stored(path) or not self._reads_corpus):
-                raise ValueError(f"{name} is for stored documents, but {options.preset} reads {path} as whole examples")
+                raise ValueError(
+                    f"{name} is for stored documents, but {options.preset} reads {shown} as whole examples"
+                )
         if self._is_stored(path):
             return glmjax.load_mindrecord(path, self.config, data_start_index=options.data_start_index, **self._reading)
         if options.data_start_index:
-            raise ValueError(f"--data-start-index counts MindRecord files of finished rows, and {path} holds none")
+            raise ValueError(f"--data-start-index counts MindRecord files of finished rows, and {shown} holds none")
         if glmjax.Corpus.is_at(path):
             if not self._reads_corpus:
-                raise ValueError(f"{path} is a corpus of documents, but {options.preset} reads a file of examples")
+                raise ValueError(f"{shown} is a corpus of documents, but {options.preset} reads a file of examples")
             if options.columns or options.encoding != "utf-8":
-                self._refuse_unless_text_is_read("--column" if options.columns else "--encoding")
+                self._refuse_unless_text_is_read("--column" if options.columns else "--encoding", shown)
             return glmjax.Corpus.open(path, self._named_tokenizer, eod_id=options.eod_id, dtype=options.dtype)
         if self._reads_corpus:
             return self._prepare(path)
@@ -151,12 +155,10 @@ class Run:
         self._note_default_tokenizer()
         return examples
 
-    def _refuse_unless_text_is_read(self, option: str) -> None:
+    def _refuse_unless_text_is_read(self, option: str, shown: str) -> None:
         options = self.options
         if options.tasks is None and all(map(glmjax.Corpus.is_at, [options.source, *(options.mix or ())])):
-            raise ValueError(
-                f"{option} is for files of records, but {options.source} is a corpus already; leave it out"
-            )
+            raise ValueError(f"{option} is for files of records, but {shown} is a corpus already; leave it out")
 
     def _prepare(self, path: str | Path) -> Corpus:
         """Tokenize a file into a corpus that lasts as long as the run, so that file and corpus give equal batches."""

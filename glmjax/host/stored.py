@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from glmjax.core.config import BaseConfig
 from glmjax.core.recipe import recipe_of
 from glmjax.host.examples import Examples
-from glmjax.host.files import BadRecords, MindRecord, Paths, ReadOptions
+from glmjax.host.files import BadRecords, MindRecord, Paths, ReadOptions, source_name
 
 _IMPLIED = {"encoding": "utf-8", "format": "mindrecord"}
 
@@ -17,7 +17,7 @@ def open_table(source: Paths, data_start_index: int, reading: ReadOptions, *, ne
             raise TypeError(f"{name}={value!r} does not apply to MindRecord rows, which take only columns and skip_bad")
     table = MindRecord(source, data_start_index, nested=nested)
     if not len(table):
-        raise ValueError(f"{source} holds no rows")
+        raise ValueError(f"{source_name(source)} holds no rows")
     return table
 
 

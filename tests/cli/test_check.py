@@ -92,3 +92,12 @@ def test_a_task_s_suggested_length_is_its_longest_row(run, write, options, tight
 def test_a_denoiser_s_blanks(run, documents):
     result = run("check ids.jsonl --preset t5 --set text_length=40 --set seq_length=40 --steps 0 --seeds 1")
     assert ["spans(3,", "0.15)", "100.0%", "100.0%", "100.0%", "15.0%", "3.0"] in result.words
+
+
+@pytest.mark.parametrize(("options", "status"), [("", 0), ("--eod-id 1", 1), ("--data-start-index 1", 1)])
+def test_a_url_is_named_without_its_password(options, status, run):
+    memory = pytest.importorskip("fsspec").filesystem("memory")
+    memory.pipe(url := "memory://me:secret@check/a.jsonl?signature=secret", b'{"prompt": "a", "answer": "b"}')
+    result = run(f"check {url} --preset chatglm-v1 {options}", status=status)
+    memory.rm(url)
+    assert "memory://check/a.jsonl" in result.out + result.err and "secret" not in result.out + result.err

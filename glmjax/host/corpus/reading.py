@@ -101,9 +101,11 @@ class Corpus:
         else:
             corpus = _PreparedCorpus(found) if kind == "prepared" else _MegatronCorpus(found)
             if eod_id is not None and not corpus._ends_in(eod_id):
-                raise ValueError(f"eod_id is {eod_id}, but the documents of {path} do not end in that id")
+                raise ValueError(f"eod_id is {eod_id}, but the documents of {as_path(path)} do not end in that id")
         if stated is not None and stated != corpus.tokens.dtype:
-            raise ValueError(f"dtype is {stated}, but {path} says that it holds {corpus.tokens.dtype}; leave dtype out")
+            raise ValueError(
+                f"dtype is {stated}, but {as_path(path)} says that it holds {corpus.tokens.dtype}; leave dtype out"
+            )
         corpus.eod_id = eod_id
         if tokenizer is not None:
             corpus._set_tokenizer(tokenizer)
