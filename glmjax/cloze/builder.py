@@ -10,10 +10,10 @@ from glmjax.cloze.config import MARKERS, Config, shortened
 from glmjax.core.batch import Batch
 from glmjax.core.mask import Mask
 from glmjax.core.parts import Parts
-from glmjax.device.examples import two_rows
 from glmjax.device.pieces import Pieces
 from glmjax.device.status import status_of
 from glmjax.device.tables import iota, offsets, take, total
+from glmjax.glm.common_row import AnswerSlots, PartASlots, common_row
 from glmjax.host.templates.template import BLANK
 
 
@@ -42,18 +42,20 @@ def build(config: Config, row: Parts) -> Batch:
     step = index - separator
     in_text, in_answer = index < separator, (step >= 0) & (index < length)
     text = jnp.where(index == 0, ids.ENC, jnp.where(index == blank, ids.MASK, take(row.text, source)))
-    written = jnp.where(step == 0, ids.sop, take(row.answers, step - 1))
-    targets = jnp.where(step == row.answer_lengths, ids.eop, take(row.answers, step))
     position = blank if config.blank_position is None else config.blank_position
+    word, word_before = take(row.answers, step), take(row.answers, step - 1)
+    tokens, targets, positions = common_row(
+        ids,
+        PartASlots(in_text, jnp.where(index < separator - 1, text, ids.eos), index),
+        AnswerSlots(in_answer, step, word, word_before, row.answer_lengths, position),
+        config.block_position_encoding,
+    )
     cut = real & (kept < row.parts).any()
     return Batch(
-        tokens=jnp.where(index < separator - 1, text, jnp.where(in_answer, written, ids.eos)),
-        targets=jnp.where(in_answer, targets, jnp.where(real & ~closed, row.answers[0], 0)),
+        tokens=tokens,
+        targets=jnp.where(real & ~closed & ~in_answer, row.answers[0], targets),
         weights=in_answer.astype(jnp.float32),
-        positions=two_rows(
-            jnp.where(in_answer, position, index * in_text),
-            jnp.where(in_answer, step + 1 if config.block_position_encoding else 1, 0).astype(jnp.int32),
-        ),
+        positions=positions,
         mask=Mask.of_row(width, length, 0, separator),
         lengths=length,
         status=status_of(filler=~present, bad_length=present & unfit, no_loss=unfit, cut=cut),

@@ -15,6 +15,7 @@ The other modules are:
     source       Cuts rows from a corpus for the loader.
     namespace    Reads a config from the original's command-line arguments.
     protocol     Tells the loader, the commands and the exports about this recipe.
+    common_row   The layout that the recipes for a trained GLM share: cloze, generate, scoring and seq2seq.
     glm130b      GLM-130B, which has a config and a layout of its own.
 """
 
