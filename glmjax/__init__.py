@@ -10,7 +10,10 @@ __version__ = "0.1.0"
 
 import_module("glmjax.core.forks")  # it must be watching before the first fork
 
-RECIPE_MODULES = ("causal", "chat", "chatglm", "cloze", "cpm2", "denoise", "glm", "mlm", "xl")
+RECIPE_MODULES = (
+    *("causal", "chat", "chatglm", "cloze", "cpm2", "denoise"),
+    *("generate", "glm", "mlm", "scoring", "seq2seq", "xl"),
+)
 _MODULES = ("attention", "interop", "recipe", "study", *RECIPE_MODULES)
 # Names load on first use, so that `glmjax --help` and tokenizing workers never import JAX.
 _HOMES = {

@@ -5,9 +5,21 @@ from collections.abc import Hashable, Mapping
 
 from glmjax.core import checks
 from glmjax.interop.convention import Trainer
-from glmjax.interop.trainers import causal, chatglm, cpm2, glm, glm130b, hf, mindformers
+from glmjax.interop.trainers import (
+    causal,
+    chatglm,
+    cpm2,
+    glm,
+    glm130b,
+    glm_choices,
+    glm_generation,
+    glm_scoring,
+    glm_seq2seq,
+    hf,
+    mindformers,
+)
 
-_MODULES = (glm, glm130b, chatglm, mindformers, causal, cpm2, hf)
+_MODULES = (glm, glm_generation, glm_seq2seq, glm_choices, glm_scoring, glm130b, chatglm, mindformers, causal, cpm2, hf)
 TRAINERS = {trainer.name: trainer for module in _MODULES for trainer in module.TRAINERS}
 
 

@@ -27,7 +27,7 @@ EXCEPTIONS = {
     "glmjax.interop.collator": "glmjax.glm",  # collate_fn stands in for GLM's own collator
     "glmjax.cli.run": "glmjax.cloze",  # --tasks names cloze tasks
 }
-BUILDS_ON = {"cloze": "glm", "xl": "glm"}
+BUILDS_ON = dict.fromkeys(("cloze", "generate", "scoring", "seq2seq", "xl"), "glm")
 LIBRARIES = {"core": {"jax", "numpy", "jaxtyping"}, "device": {"jax", "numpy", "jaxtyping"}}
 """All that these layers may import from outside the standard library."""
 

@@ -1,0 +1,1 @@
+"""Prompts with blanks, and the decoding that fills them."""

@@ -1,0 +1,1 @@
+"""Language-model scoring: overlapping windows and last words."""

@@ -1,0 +1,1 @@
+"""GLM's sequence-to-sequence fine-tuning and text infilling."""
