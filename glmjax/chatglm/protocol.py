@@ -12,7 +12,7 @@ from glmjax.chatglm.mindrecord import finished_examples
 from glmjax.chatglm.presets import PRESETS, check_version, preset
 from glmjax.core.batch import Batch
 from glmjax.core.draws import Stream
-from glmjax.core.facts import ExportSettings, Lengths, LoaderSettings
+from glmjax.core.facts import DecodingSettings, ExportSettings, Lengths, LoaderSettings
 from glmjax.core.packed import Packed
 from glmjax.core.pairs import Pairs
 from glmjax.core.recipe import Recipe
@@ -22,6 +22,8 @@ from glmjax.host.examples import Examples
 from glmjax.host.files import Paths, ReadOptions, Source
 from glmjax.host.ragged import Ragged
 from glmjax.host.tokenizers import Tokenizer
+
+_END_A_REPLY = ("user", "observation")
 
 
 class ChatGlmRecipe(Recipe[Config]):
@@ -114,4 +116,15 @@ class ChatGlmRecipe(Recipe[Config]):
             pad_id=self.config.pad_id,
             example_width=self.config.conversation_width,
             scores_padding=not self.config.ignore_pad_token_for_loss,
+        )
+
+    def decoding_settings(self) -> DecodingSettings:
+        config = self.config
+        later_turns = [id_ for id_, role in zip(config.role_ids, ROLES, strict=False) if role in _END_A_REPLY]
+        return DecodingSettings(
+            end_ids=(config.eos_id, *later_turns),
+            pad_id=config.pad_id,
+            max_steps=config.max_target_length,
+            counts_on=config.version > 1,
+            frame_ids=(config.gmask_id, config.sop_id),
         )

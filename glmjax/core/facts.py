@@ -1,4 +1,4 @@
-"""The plain values in which a `Recipe` answers the loader, `check`, `survey` and the exports."""
+"""The plain values in which a `Recipe` answers the loader, `check`, `survey`, the exports and decoding."""
 
 from typing import NamedTuple
 
@@ -56,6 +56,36 @@ class ExportSettings(NamedTuple):
     memory: bool = False
     scaled_weights: bool = False
     scores_padding: bool = False
+
+
+class DecodingSettings(NamedTuple):
+    """How `generate.Decoding` goes on from a row whose last real token opens its first answer.
+
+    The row says the rest. Each step sees the keys that this token sees, and all that was fed since. Positions go on
+    from this token's. `extras["blanks"]`, [B, K], holds the index of each blank to fill, in order and padded with
+    -1; without it, a row has one answer.
+
+    Attributes:
+        end_ids: Sampling one of these ends an answer. It is never fed.
+        pad_id: What finished rows are fed.
+        max_steps: The most tokens sampled for one answer, its end included. None leaves that to the caller.
+        shared_steps: Whether all the answers of a row share those steps.
+        sop_id: Opens the answer to each later blank, at that blank's position.
+        counts_on: Whether the position counts on through an answer, as in a causal model, or stays as it opened.
+        counts_on_after: The ids of blanks whose answers count on even so, from their index in the row.
+        block_position_encoding: Whether a second row of positions counts 1, 2, ... in each answer, or stays 1.
+        frame_ids: The ids that stand before and after a prompt's text, which the filled text leaves out.
+    """
+
+    end_ids: tuple[int, ...]
+    pad_id: int
+    max_steps: int | None = None
+    shared_steps: bool = False
+    sop_id: int | None = None
+    counts_on: bool = False
+    counts_on_after: tuple[int, ...] = ()
+    block_position_encoding: bool = True
+    frame_ids: tuple[int, ...] = ()
 
 
 class Lengths(NamedTuple):

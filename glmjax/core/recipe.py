@@ -18,7 +18,7 @@ from glmjax.core import checks
 from glmjax.core.batch import AnyBatch
 from glmjax.core.config import BaseConfig
 from glmjax.core.draws import Stream
-from glmjax.core.facts import ExportSettings, Lengths, LoaderSettings, SpanLengths
+from glmjax.core.facts import DecodingSettings, ExportSettings, Lengths, LoaderSettings, SpanLengths
 from glmjax.core.rows import BaseRows, Rows
 from glmjax.core.vocabulary import HasVocabulary, Vocabulary
 
@@ -192,6 +192,12 @@ class Recipe(abc.ABC, Generic[ConfigType]):
     def model_rows(self, batch: AnyBatch) -> AnyBatch:
         """Return the rows that a model runs, where a row of the batch stands for several."""
         return batch
+
+    # For decoding
+
+    def decoding_settings(self) -> DecodingSettings:
+        """Return the end ids, the limit of steps and the rule for positions, for rows that are `for_generation`."""
+        raise TypeError(f"the {self.name} recipe does not say how its rows are decoded; use the generate recipe")
 
 
 def recipe_of(config: _Config) -> Recipe[_Config]:
