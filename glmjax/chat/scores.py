@@ -1,20 +1,13 @@
 """Each answer's log-probability, and sums over groups, for losses such as DPO's. It works in JAX and in torch."""
 
-import functools
 from collections.abc import Mapping
-from types import ModuleType
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from glmjax.core import checks
 from glmjax.core.batch import Batch
 from glmjax.core.draws import AnyArray
-
-_LOGITS_AT_ONCE = 2**24
-"""How many logits torch holds in float32 at a time."""
+from glmjax.core.scores import library, like, sums_by_owner, weighted_log_probs
 
 
 def log_probs(batch: Batch | Mapping[str, AnyArray], logits: AnyArray) -> AnyArray:
@@ -30,25 +23,18 @@ def log_probs(batch: Batch | Mapping[str, AnyArray], logits: AnyArray) -> AnyArr
         logits: [B, W, vocabulary], a JAX array or a torch tensor, in any precision. The result is of the same kind.
             If a fused kernel gives you each target's log-probability, pass that [B, W] instead.
 
-    >>> import glmjax
+    >>> import glmjax, jax.numpy as jnp
     >>> rows = glmjax.chat.Chats.from_groups([[1, 2]], [[[3], [0, 1]]])
     >>> batch = glmjax.collate(glmjax.chat.preset("preference", seq_length=8), rows)
     >>> np.exp(log_probs(batch, jnp.zeros((1, 8, 4)))).round(4).tolist()  # each token has a chance of 1 in 4
     [[0.25, 0.0625]]
     """
-    table, arrays = _answer_groups(batch).shape, _token_arrays(batch)
-    shape, rank = tuple(getattr(logits, "shape", ())), arrays[0].ndim
-    if shape[:rank] != tuple(arrays[0].shape) or len(shape) > rank + 1:
-        got = list(shape) if shape else f"a {type(logits).__name__}"
-        raise ValueError(f"logits must have the batch's shape {list(arrays[0].shape)} and a vocabulary, got {got}")
-    targets, weights, answers = (_like(logits, each) for each in arrays)
-    xp = _library(logits)
-    if len(shape) > rank:
-        logits = (_jax_targets if xp is jnp else _torch_targets)(logits, xp.where(weights != 0, targets, 0))
-    values = xp.where(weights != 0, logits, 0) * weights
-    if len(table) < rank:  # the answers are numbered through all rows
+    table, (targets, weights, answers) = _answer_groups(batch).shape, _token_arrays(batch)
+    values = weighted_log_probs(logits, targets, weights)
+    answers = like(values, answers)
+    if len(table) < targets.ndim:  # the answers are numbered through all rows
         values, answers = values.reshape(-1), answers.reshape(-1)
-    return _sums(values, answers, table[-1])
+    return sums_by_owner(values, answers, table[-1])
 
 
 def group_sums(batch: Batch | Mapping[str, AnyArray], values: AnyArray) -> AnyArray:
@@ -58,7 +44,7 @@ def group_sums(batch: Batch | Mapping[str, AnyArray], values: AnyArray) -> AnyAr
 
     Weighted by `answer_weights`, the sum of a pair's log-probabilities is the chosen one less the rejected one.
 
-    >>> import glmjax
+    >>> import glmjax, jax.numpy as jnp
     >>> rows = glmjax.chat.Chats.from_groups([[1, 2]], [[[3], [0, 1]]])
     >>> batch = glmjax.collate(glmjax.chat.preset("preference", seq_length=8), rows)
     >>> group_sums(batch, batch.extras["answer_weights"] * jnp.array([[-2.0, -5.0]])).tolist()
@@ -68,8 +54,8 @@ def group_sums(batch: Batch | Mapping[str, AnyArray], values: AnyArray) -> AnyAr
     if tuple(np.shape(values)) != tuple(groups.shape):
         raise ValueError(f"values must have one entry an answer, {list(groups.shape)}, got {list(np.shape(values))}")
     if isinstance(batch, Mapping):
-        return _sums(values, _like(values, groups), max(groups.reshape(-1).tolist(), default=-1) + 1)
-    return _sums(values, _like(values, groups), batch.extras["examples"].shape[-1] if batch.packed else 1)
+        return sums_by_owner(values, like(values, groups), max(groups.reshape(-1).tolist(), default=-1) + 1)
+    return sums_by_owner(values, like(values, groups), batch.extras["examples"].shape[-1] if batch.packed else 1)
 
 
 def real_groups(batch: Batch | Mapping[str, AnyArray]) -> AnyArray:
@@ -96,8 +82,8 @@ def group_mean(batch: Batch | Mapping[str, AnyArray], values: AnyArray) -> AnyAr
     real = real_groups(batch)
     if tuple(np.shape(values)) != tuple(real.shape):
         raise ValueError(f"values must have one entry a group, {list(real.shape)}, got {list(np.shape(values))}")
-    real = _like(values, real)
-    return _library(values).where(real, values, 0).sum() / real.sum().clip(1)
+    real = like(values, real)
+    return library(values).where(real, values, 0).sum() / real.sum().clip(1)
 
 
 def _answer_groups(batch: Batch | Mapping[str, AnyArray]) -> AnyArray:
@@ -115,42 +101,3 @@ def _token_arrays(batch: Batch | Mapping[str, AnyArray]) -> tuple[AnyArray, AnyA
         return batch.targets, batch.weights, batch.extras["answers"]
     targets, weights = ("shift_labels", "loss_weights") if "shift_labels" in batch else ("labels", "loss_mask")
     return batch[targets], batch[weights], batch["answers"]
-
-
-def _library(array: AnyArray) -> ModuleType:
-    return jnp if isinstance(array, Array | np.ndarray) else checks.extra("torch")
-
-
-def _like(model: AnyArray, array: AnyArray) -> AnyArray:
-    """Return one of a batch's arrays in the library of `model`, and for torch on its device."""
-    if (xp := _library(model)) is jnp:
-        return array
-    return (array if isinstance(array, xp.Tensor) else xp.tensor(np.asarray(array))).to(model.device)
-
-
-def _sums(values: AnyArray, owners: AnyArray, count: int) -> AnyArray:
-    """Sum the last axis by owner. Unlike a scatter, this adds in a fixed order and follows any sharding."""
-    numbers = np.arange(count, dtype=np.int32).reshape(*[1] * (values.ndim - 1), count, 1)
-    return _library(values).where(owners[..., None, :] == _like(values, numbers), values[..., None, :], 0).sum(-1)
-
-
-@jax.jit
-@jax.checkpoint
-def _jax_targets(logits: Array, targets: Array) -> Array:
-    """Select by comparison, since a gather would need the whole vocabulary on one device."""
-    logits = logits.astype(jnp.float32)
-    ids = jax.lax.expand_dims(jnp.arange(logits.shape[-1]), range(targets.ndim))
-    chosen = jnp.where(ids == targets[..., None], logits, 0).sum(-1)
-    return jnp.where(targets < logits.shape[-1], chosen, jnp.nan) - jax.nn.logsumexp(logits, -1)
-
-
-def _torch_targets(logits: AnyArray, targets: AnyArray) -> AnyArray:
-    torch = checks.extra("torch")
-    recomputed = functools.partial(checks.extra("torch.utils.checkpoint").checkpoint, use_reentrant=False)
-
-    def score(part: AnyArray, wanted: AnyArray) -> AnyArray:
-        return -torch.nn.functional.cross_entropy(part.float(), wanted, reduction="none")
-
-    size = max(_LOGITS_AT_ONCE // logits.shape[-1], 1)
-    parts = zip(logits.flatten(0, -2).split(size), targets.flatten().long().split(size), strict=True)
-    return torch.cat([recomputed(score, *part) for part in parts]).reshape(targets.shape)

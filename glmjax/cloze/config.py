@@ -1,7 +1,6 @@
 """The options of GLM's cloze rows for multi-task training, and how long examples are cut."""
 
 import dataclasses
-import functools
 
 import numpy as np
 
@@ -10,12 +9,11 @@ from glmjax.cloze.tasks import TASKS
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, with_data_split
 from glmjax.core.draws import AnyArray
-from glmjax.core.fitted import SizedConfig
-from glmjax.core.recipe import recipe_of
 from glmjax.core.vocabulary import HasVocabulary
-from glmjax.glm.ids import PUBLISHED, SpecialIds, special_ids_for
+from glmjax.glm.ids import SpecialIds
+from glmjax.glm.use import MarkedConfig
 from glmjax.host.templates.template import BLANK, FIRST, FIXED, SECOND
-from glmjax.host.tokenizers import AnyTokenizer, vocabulary_of
+from glmjax.host.tokenizers import AnyTokenizer
 
 MAX_PARTS = 10
 """The most parts of a pattern. All tasks' rows have this many, so that they can share a batch."""
@@ -24,7 +22,7 @@ MARKERS = 2
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Config(SizedConfig):
+class Config(MarkedConfig):
     """GLM's cloze rows. Start from `preset`; docs/cloze.md explains each option.
 
     Attributes:
@@ -50,22 +48,17 @@ class Config(SizedConfig):
     def __post_init__(self) -> None:
         self._check(checks.choice, *self._given("task"), choices=TASKS)
         self._check(checks.choice, "data_split", choices=("train", "dev"))
-        if not isinstance(self.special_ids, SpecialIds):
-            self._check(checks.choice, "special_ids", choices=PUBLISHED)
         self._check(checks.integer, "seq_length", low=MARKERS + 2, high=MAX_LENGTH)
-        self._check(checks.flag, "multi_token", "block_position_encoding")
+        self._check(checks.flag, "multi_token")
         self._check(checks.integer, *self._given("width"), low=self.seq_length, high=MAX_LENGTH)
         self._check(checks.integer, *self._given("blank_position"))
         super().__post_init__()
 
-    @property
-    def added_ids(self) -> tuple[int, ...]:
-        return self.ids.eos, self.ids.ENC, self.ids.MASK, self.ids.sop, self.ids.eop
-
-    @functools.cached_property
-    def ids(self) -> SpecialIds:
-        """The special ids in use."""
-        return self.special_ids if isinstance(self.special_ids, SpecialIds) else PUBLISHED[self.special_ids]
+    @classmethod
+    def options_like(cls, like: glm.Config) -> dict[str, object]:
+        position = like.max_position_embeddings if like.sentinel_token else None
+        lengths = {"seq_length": like.seq_length, "width": like.room.tokens}
+        return super().options_like(like) | lengths | {"blank_position": position}
 
     @property
     def objectives(self) -> tuple[str, ...]:
@@ -113,25 +106,4 @@ def preset(
     >>> preset("mnli", like=glm.preset("base"))
     Config(vocab_size=30592, task='mnli', special_ids='bert', width=640)
     """
-    settings: dict[str, object] = {"task": name}
-    vocabulary = vocabulary_of(None, tokenizer)
-    if like is not None:
-        if not isinstance(like, glm.Config) or like.masked_lm or like.encoder_decoder:
-            raise ValueError(f"like must be a GLM config without masked_lm and encoder_decoder, got {like!r:.80}")
-        settings |= {field: getattr(like, field) for field in ("special_ids", "seq_length", "block_position_encoding")}
-        settings |= {
-            "vocabulary": like.vocabulary,
-            "vocab_size": None if "special_ids" in options else like.id_bound,
-            "width": like.room.tokens,
-            "blank_position": like.max_position_embeddings if like.sentinel_token else None,
-        }
-    elif vocabulary is not None:
-        settings["special_ids"] = special_ids_for(vocabulary, "bert")
-    config = Config.from_options(**settings | with_data_split(options))
-    if like is not None:
-        if vocabulary is not None:
-            recipe_of(config).check_vocabulary(vocabulary, repr(tokenizer), "give the GLM preset this tokenizer too")
-        return config
-    if vocabulary is not None:
-        return config.fitted(vocabulary)
-    return config.as_published("gpt2", glm.Config(special_ids="gpt2").vocab_size, options)
+    return Config.for_model({"task": name}, with_data_split(options), like, tokenizer)

@@ -60,8 +60,9 @@ class Recipe(abc.ABC, Generic[ConfigType]):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if hasattr(cls, "name") and hasattr(cls, "config_type") and "config_type" not in vars(cls):
-            return  # it only changes some methods of its parent, for further subclasses to inherit
+        inherits = hasattr(cls, "name") and hasattr(cls, "config_type") and "config_type" not in vars(cls)
+        if inherits or abc.ABC in cls.__bases__:
+            return  # it only has some methods, for further subclasses to inherit
         if not (hasattr(cls, "name") and issubclass(getattr(cls, "config_type", object), BaseConfig)):
             raise TypeError(f"{cls.__name__} needs a name, and a subclass of BaseConfig as config_type")
         config = cls.config_type

@@ -148,7 +148,7 @@ def test_rows_tokens_and_vocabulary_may_all_be_sharded(kind):
 
 def test_torch_gives_the_same_values_and_gradients(monkeypatch):
     torch = pytest.importorskip("torch")
-    monkeypatch.setattr(chat.scores, "_LOGITS_AT_ONCE", 50 * VOCAB)
+    monkeypatch.setattr("glmjax.core.scores._LOGITS_AT_ONCE", 50 * VOCAB)
     batch = built(SHARED, True)
     expected, gradient = jax.jit(jax.value_and_grad(lambda x: (chat.log_probs(batch, x) ** 2).sum()))(LOGITS)
     for each in (batch, glmjax.interop.to_torch(batch)):
