@@ -27,6 +27,7 @@ _HOMES = {
     "Seq2SeqBatch": "core.batch",
     "Status": "core.status",
     "collate": "core.collate",
+    "collate_step": "core.accumulation",
     "filter_english": "host.corpus",
     "load_mindrecord": "host.stored",
     "load_tokenizer": "host.tokenizers",
@@ -37,6 +38,7 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from glmjax.core.accumulation import collate_step as collate_step
     from glmjax.core.batch import Batch as Batch
     from glmjax.core.batch import Seq2SeqBatch as Seq2SeqBatch
     from glmjax.core.collate import collate as collate

@@ -85,6 +85,7 @@ def unpack(batch: BatchType, trim: bool = False, min_width: int = 0) -> BatchTyp
         "lengths": new.lengths,
         "status": batch.status[rows],
         "objective": batch.objective[rows],
+        "source": None if batch.source is None else batch.source[rows],
         "extras": {name: extra[rows, number] if batch.packed else extra[rows] for name, extra in extras.items()},
         "packed": False,
     }

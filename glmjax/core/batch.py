@@ -36,6 +36,7 @@ class BaseBatch(PerRow):
         lengths: How many tokens of each row are not padding.
         status: Each row's `Status` flags.
         objective: Each row's index into `config.objectives`.
+        source: For the rows of a `Mixture`, each one's index into the mixture's `names`; otherwise None.
         config: The config that built the batch, as static data.
         extras: Arrays particular to the recipe, such as references for evaluation.
         packed: Whether the rows came from `pack`. `extras["examples"]` then numbers each row's examples.
@@ -53,6 +54,7 @@ class BaseBatch(PerRow):
     status: Int32[Array, "*batch"]
     objective: Int32[Array, "*batch"]
     config: BaseConfig = dataclasses.field(metadata={"static": True})
+    source: Int32[Array, "*batch"] | None = None
     extras: dict[str, Array] = dataclasses.field(default_factory=dict)
     packed: bool = dataclasses.field(default=False, metadata={"static": True})
     labelled: bool = dataclasses.field(default=True, metadata={"static": True})

@@ -1,5 +1,6 @@
 """`collate`: the one entry to every recipe."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -25,7 +26,11 @@ def check_rows(recipe: Recipe[BaseConfig], rows: BaseRows) -> None:
 @functools.cache
 def _builder(recipe: type[Recipe[BaseConfig]]) -> Callable[[BaseConfig, BaseRows, Stream], AnyBatch]:
     """Return one function for each recipe, so that it compiles once, and again if a notebook defines it anew."""
-    return lambda config, row, stream: _checked(recipe, recipe(config).build(row, stream))
+
+    def build(config: BaseConfig, row: BaseRows, stream: Stream) -> AnyBatch:
+        return dataclasses.replace(_checked(recipe, recipe(config).build(row, stream)), source=row.source_index)
+
+    return build
 
 
 def _checked(recipe: type[Recipe[BaseConfig]], row: AnyBatch) -> AnyBatch:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import jax
 import numpy as np
@@ -28,12 +28,14 @@ class PerRow:
         return select_rows(self, rows)
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
 class BaseRows(PerRow):
-    """Base of what recipes read. A subclass is a dataclass and a pytree, with a field `index`.
+    """Base of what recipes read. A subclass is a frozen dataclass and a pytree, with a field `index`.
 
     Attributes:
         index: int32 [B], each row's number in the global batch. It addresses the row's random draws, and slicing
             and sharding keep it.
+        source_index: From a loader of a `Mixture`, int32 [B]: each row's index into the mixture's `names`.
         RAGGED: Maps each field of tokens to the field that holds their lengths. Rows that state it can be held
             without padding and be packed. Their other fields have one entry an example.
         TAILS: Maps a field of tokens to the field that says how many of its closing tokens survive a cut.
@@ -43,8 +45,12 @@ class BaseRows(PerRow):
     RAGGED: ClassVar[Mapping[str, str]] = {}
     TAILS: ClassVar[Mapping[str, str]] = {}
     TABLES: ClassVar[tuple[str, ...]] = ()
-    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[object]]]
-    index: AnyArray
+    source_index: AnyArray | None = dataclasses.field(default=None, kw_only=True)
+
+    if TYPE_CHECKING:  # each subclass declares it among its own fields
+
+        @property
+        def index(self) -> AnyArray: ...
 
     def replace(self, **fields: object) -> Self:
         """Return a copy with some fields changed."""

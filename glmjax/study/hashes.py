@@ -1,5 +1,6 @@
 """Hashes of a batch's values, the same on every machine, back end and sharding."""
 
+import dataclasses
 import hashlib
 import zlib
 from collections.abc import Mapping
@@ -11,9 +12,12 @@ from glmjax.core.batch import BaseBatch
 
 
 def fields(batch: BaseBatch) -> dict[str, np.ndarray]:
-    """Return a batch's arrays under names such as "tokens" and "mask.stop", as little-endian bytes in C order."""
+    """Return a batch's arrays under names such as "tokens" and "mask.stop", as little-endian bytes in C order.
+
+    `source` is left out: it says where rows came from, and a model gets the same whatever their source is called.
+    """
     named = {}
-    for path, leaf in jax.tree.leaves_with_path(jax.device_get(batch)):
+    for path, leaf in jax.tree.leaves_with_path(jax.device_get(dataclasses.replace(batch, source=None))):
         array = np.asarray(leaf)
         name = jax.tree_util.keystr(path, simple=True, separator=".")
         named[name] = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
@@ -35,7 +39,7 @@ def layout(array: np.ndarray) -> str:
 
 
 def fingerprint(batch: BaseBatch) -> str:
-    """Return 16 hexadecimal digits that stand for every array of a batch, or of several batches stacked.
+    """Return 16 hexadecimal digits that stand for every array of a batch but `source`, or of several batches stacked.
 
     >>> import glmjax
     >>> fingerprint(glmjax.collate(glmjax.causal.Config(eod_id=9), glmjax.Rows.from_lists([[11, 12, 13]])))
