@@ -16,6 +16,7 @@ from glmjax.host.templates.template import (
     FIXED,
     BaseTask,
     Each,
+    OneOf,
     Pick,
     Role,
     Template,
@@ -37,17 +38,16 @@ def records_of(
 ) -> Iterator[Record]:
     """Return the records of a task's files. Its templates read `fields`, and can do without `optional`."""
     if task.examples is not None:
-        fields, optional = task.fields, ()
+        fields, optional = task.fields, [field for field in optional if field == "idx" and task.fields]
     reading = {"names": task.names, "quoted": task.quoted, **reading}
     return read_records(path, list(dict.fromkeys(fields)), optional=(*task.optional, *optional), **reading)
 
 
-def examples_of(task: BaseTask, record: Record) -> Iterator[Record]:
-    """Yield a record's examples, each with the record's place."""
-    if task.examples is None:
-        yield record
-    else:
-        yield from (record._replace(value=example) for example in task.examples(record.value))
+def examples_of(task: BaseTask, record: Record, training: bool = False) -> Iterator[Record]:
+    """Yield a record's examples, each with the record's place. Set `training` for the split "train"."""
+    for example in (record.value,) if task.examples is None else task.examples(record.value):
+        for each in task.training(example) if training and task.training else (example,):
+            yield record if each is record.value else record._replace(value=each)
 
 
 def text_of(record: Record, field: str) -> str:
@@ -75,16 +75,53 @@ def fill(template: Template, record: Record, role: int = FIXED) -> FilledParts:
     if isinstance(template, Role):
         return fill(template.body, record, template.role)
     if isinstance(template, Pick):
-        return fill(_picked(template, record), record, role)
+        return fill(template.options[picked_key(template, record)], record, role)
+    if isinstance(template, OneOf):
+        items = items_of(template, record)
+        if not (right := right_items(template, record, len(items))):
+            raise record.error(f"{template.label} is missing" if right is None else "no candidate is right")
+        return fill(template.body, items[right[0]], role)
     if isinstance(template, Each):
         return _repeat(template, record, role)
     return [part for each in template for part in fill(each, record, role)]
 
 
-def _picked(pick: Pick, record: Record) -> Template:
+def has_label(record: Record, field: str, pick: Pick | None = None) -> bool:
+    """Say whether a label is given. Test files leave it out, or have "" or -1, unless that is a label of `pick`."""
+    label = record.value.get(field)
+    if label is None or isinstance(label, list):
+        return label is not None
+    return label_value(str(label)) not in ("", -1) or (pick is not None and pick.key(str(label).strip()) is not None)
+
+
+def items_of(choices: OneOf, record: Record) -> list[Record]:
+    """Return the example once for each of its candidates, which it holds as "item"."""
+    items = listed(record.value, choices.field)
+    if not items or any(item is None or not str(item).strip() for item in items):
+        raise record.error(f"{choices.field} must hold candidates, and no blank one, got {reprlib.repr(items)}")
+    return [record._replace(value=record.value | {"item": item}) for item in items]
+
+
+def right_items(choices: OneOf, record: Record, count: int) -> list[int] | None:
+    """Return the places of the right ones among `count` candidates, or None if the example has no label."""
+    if not has_label(record, choices.label):
+        return None
+    label = from_cell(record.value[choices.label])
+    places = [label_value(str(place)) for place in (label if isinstance(label, list) else [label])]
+    right = [place for place in places if isinstance(place, int) and 0 <= place < count]
+    if len(right) == len(places):
+        return right
+    cause = f"{choices.label} must be a candidate's place, from 0 to {count - 1}, got {reprlib.repr(label)}"
+    if count in places:
+        raise WrongData(record.error(f"{cause}. If these labels count from 1, subtract 1 from them all"))
+    raise record.error(cause)
+
+
+def picked_key(pick: Pick, record: Record) -> str:
+    """Return the key of `pick.options` that an example's label means."""
     label = text_of(record, pick.field).strip()
-    if (option := pick.find(label)) is not None:
-        return option
+    if (key := pick.key(label)) is not None:
+        return key
     cause = f"{pick.field} must be one of {', '.join(pick.options)}, got {label!r:.60}"
     if label_value(label) == 0 and "1" in pick.options:
         # Skipping such records would leave the others with their neighbour's word.

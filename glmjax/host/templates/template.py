@@ -84,19 +84,39 @@ class Pick:
         object.__setattr__(self, "options", {str(key): option for key, option in self.options.items()})
 
     @functools.cached_property
-    def _by_value(self) -> dict[str | int, Template]:
-        """The options by what their keys mean. Keys that mean the same are found only by their own spelling."""
+    def _by_value(self) -> dict[str | int, str]:
+        """The keys by what they mean. Keys that mean the same are found only by their own spelling."""
         values = list(map(label_value, self.options))
         if set(values) <= {0, 1} or set(values) <= {"false", "true"}:
             others: dict[str | int, str | int] = {0: "false", 1: "true", "false": 0, "true": 1}
             values += [others[value] for value in values]
-        pairs = zip(values, itertools.cycle(self.options.values()))
-        return {value: option for value, option in pairs if values.count(value) == 1}
+        pairs = zip(values, itertools.cycle(self.options))
+        return {value: key for value, key in pairs if values.count(value) == 1}
+
+    def key(self, label: str) -> str | None:
+        """Return the key of `options` for a label as a file spells it, or None."""
+        return label if label in self.options else self._by_value.get(label_value(label))
 
     def find(self, label: str) -> Template | None:
         """Return the template for a label as a file spells it, or None."""
-        found = self.options.get(label)
-        return self._by_value.get(label_value(label)) if found is None else found
+        return self.options.get(self.key(label))
+
+
+@dataclasses.dataclass(frozen=True)
+class OneOf:
+    """An example's own candidates: the items of the list `field`. As a template, it gives the first right one.
+
+    Attributes:
+        label: The field with the right item's place, from 0, or a list of such places.
+        body: Sees the item as `{item}`.
+
+    >>> list(fields_of(OneOf("endings", label="gold")))
+    ['endings', 'gold']
+    """
+
+    field: str
+    label: str = "label"
+    body: Template = " {item}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,7 +150,7 @@ class Role:
     body: Template
 
 
-Template: TypeAlias = str | Token | Pick | Each | Role | Sequence["Template"]
+Template: TypeAlias = str | Token | Pick | OneOf | Each | Role | Sequence["Template"]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -157,13 +177,15 @@ def fields_of(template: Template) -> Iterator[str]:
             yield from fields_of(part)
     elif isinstance(template, Pick):
         yield from (template.field, *fields_of(tuple(template.options.values())))
+    elif isinstance(template, OneOf):
+        yield from (template.field, template.label, *(field for field in fields_of(template.body) if field != "item"))
     elif isinstance(template, Each):
         inner = fields_of((template.body, template.between, template.end))
         yield from (template.field, *(field for field in inner if field not in ("item", "number", *template.names)))
     elif isinstance(template, Role):
         yield from fields_of(template.body)
     elif not isinstance(template, Token):
-        raise TypeError(f"a template holds strings, Token, Pick, Each and tuples of them, got {template!r:.80}")
+        raise TypeError(f"a template holds strings, Token, Pick, OneOf, Each and tuples of them, got {template!r:.80}")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -173,12 +195,14 @@ class BaseTask:
     Attributes:
         examples: For nested files: turns a record into dicts, one an example. A ValueError marks the record as bad.
         fields: With `examples`, the fields that it needs. Without any, it gets whatever the file holds.
+        training: Turns an example into those that training uses in its place: several, or none.
         optional: Fields that a record may lack.
         names, quoted: As `read_records` takes them.
     """
 
     examples: Callable[[Any], Iterator[Example]] | None = None
     fields: tuple[str, ...] = ()
+    training: Callable[[Example], Iterator[Example]] | None = None
     optional: tuple[str, ...] = ()
     names: tuple[str, ...] | None = None
     quoted: bool | None = None

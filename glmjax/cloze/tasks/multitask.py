@@ -1,75 +1,11 @@
-"""GLM's twelve cloze tasks, as data. To add one, put a `Task` into `TASKS`.
+"""The twelve tasks of GLM's multi-task training."""
 
-Released multi-task checkpoints depend on each space here, and on where one part ends and the next begins.
-"""
-
-import dataclasses
 import functools
 import reprlib
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from glmjax.host.templates import template
-from glmjax.host.templates.template import BaseTask, Example, Pick, Role, Template, fields_of, listed
-
-BLANK = Role(template.BLANK, "")
-"""Where the answer belongs."""
-
-
-def cut(part: Template, side: int = 1) -> Role:
-    """Mark a part that may be cut. Of the sides 1 and 2, the one with more such text loses its end first.
-
-    >>> list(fields_of((cut("{premise}"), "?", BLANK, ",", cut(" {hypothesis}", side=2))))
-    ['premise', 'hypothesis']
-    """
-    if side not in (1, 2):
-        raise ValueError(f"side must be 1 or 2, got {side!r}")
-    return Role(template.FIRST if side == 1 else template.SECOND, part)
-
-
-class Pattern(NamedTuple):
-    """A template with one `BLANK`, and the answer that fills it: a `Pick` of each label's word, or any one part.
-
-    >>> pattern = Pattern(("{text}", " It was", BLANK, "."), Pick("label", {0: " bad", 1: " good"}))
-    >>> list(fields_of(pattern))
-    ['text', 'label']
-    """
-
-    parts: Template
-    answer: Template
-
-
-@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Task(BaseTask):
-    """A cloze task. Each example is shown in every pattern.
-
-    Attributes:
-        folder: The task's folder in the original's data directory.
-        files: Each split's file or folder in it.
-        glue: Whether all quotes are text in files that have one of GLUE's names, such as train.tsv.
-
-    >>> task = Task(patterns=(Pattern((cut("{text}"), " Topic:", BLANK), " {topic}"),), folder="News")
-    >>> task.files
-    {'train': 'train.tsv', 'dev': 'dev.tsv'}
-    """
-
-    patterns: tuple[Pattern, ...]
-    folder: str = ""
-    glue: bool = False
-    files: Mapping[str, str] = dataclasses.field(default_factory=lambda: {"train": "train.tsv", "dev": "dev.tsv"})
-
-    def __post_init__(self) -> None:
-        if not self.patterns or not all(isinstance(pattern, Pattern) for pattern in self.patterns):
-            raise TypeError(f"patterns must be a list of Pattern, got {self.patterns!r:.80}")
-        list(fields_of(self.patterns))
-
-
-def _patterns(
-    forms: list[Template], field: str, *verbalizers: Mapping[int, str] | Mapping[str, str]
-) -> tuple[Pattern, ...]:
-    """Return every form with every verbalizer. The words follow a space."""
-    answers = [Pick(field, {label: f" {word}" for label, word in words.items()}) for words in verbalizers]
-    return tuple(Pattern(form, answer) for answer in answers for form in forms)
+from glmjax.cloze.tasks.types import BLANK, Pattern, Task, cut, with_words
+from glmjax.host.templates.template import Example, OneOf, Pick, Template, listed
 
 
 def _numbered(words: str, first: int = 1) -> dict[int, str]:
@@ -84,7 +20,7 @@ def _reviews(folder: str, words: str) -> Task:
         ("Just", BLANK, "!", text),
         (text, " In summary, the restaurant is", BLANK, "."),
     ]
-    return _csv_task(patterns=_patterns(forms, "label", _numbered(words)), names=("label", "text"), folder=folder)
+    return _csv_task(patterns=with_words(forms, "label", _numbered(words)), names=("label", "text"), folder=folder)
 
 
 def _topics(head: str, body: str, kind: str, words: str) -> tuple[Pattern, ...]:
@@ -97,35 +33,39 @@ def _topics(head: str, body: str, kind: str, words: str) -> tuple[Pattern, ...]:
         ("[ Category:", BLANK, "]", both),
         (BLANK, "-", both),
     ]
-    return _patterns(forms, "label", _numbered(words))
+    return with_words(forms, "label", _numbered(words))
 
 
 def _squad(record: Example) -> Iterator[Example]:
     for paragraph in listed(record, "paragraphs", dict):
         for question in listed(paragraph, "qas", dict):
             answers = listed(question, "answers", dict) or [{"text": "N/A"}]
-            yield question | {"context": paragraph.get("context"), "answer": answers[0].get("text")}
+            texts = {"context": paragraph.get("context"), "answer": answers[0].get("text")}
+            yield question | texts | {"idx": question.get("id")}
 
 
 def _race(record: Example) -> Iterator[Example]:
-    lists = listed(record, "questions", str), listed(record, "options", list), listed(record, "answers", str)
-    if len(set(map(len, lists))) > 1:
-        raise ValueError(f"questions, options and answers must be equally many, got {list(map(len, lists))}")
-    for question, options, letter in zip(*lists, strict=True):
-        if (letter := letter.strip().upper()) not in (by_letter := dict(zip("ABCD", options, strict=False))):
-            raise ValueError(f"an answer must be one of {', '.join(by_letter)}, got {reprlib.repr(letter)}")
+    questions, options = listed(record, "questions", str), listed(record, "options", list)
+    answers = listed(record, "answers", str) if "answers" in record else [""] * len(questions)
+    if len(set(counts := [len(questions), len(options), len(answers)])) > 1:
+        raise ValueError(f"questions, options and answers must be equally many, got {counts}")
+    for number, (question, choices, letter) in enumerate(zip(questions, options, answers, strict=True)):
+        letters = list("ABCD"[: len(choices)])
+        if (letter := letter.strip().upper()) and letter not in letters:
+            raise ValueError(f"an answer must be one of {', '.join(letters)}, got {reprlib.repr(letter)}")
         before, gap, after = f" {question}".partition("_")
-        parts = {"question": question, "before": before.rstrip(), "gap": gap, "after": after}
-        yield parts | {"article": record["article"], "answer": by_letter[letter]}
+        parts = {"question": question, "before": before.rstrip(), "gap": gap, "after": after, "options": choices}
+        place = {"idx": {"article": record.get("idx"), "question": number}}
+        yield parts | place | {"article": record["article"], "answer": letters.index(letter) if letter else None}
 
 
 def _race_pattern(lead: Template, plain: Template) -> Pattern:
     """A question either has a gap of its own, or is followed by the blank."""
     forms = {"_": (lead, cut("{before}", 2), BLANK, cut("{after}", 2)), "": (plain, BLANK)}
-    return Pattern((cut("{article:tidy}"), Pick("gap", forms)), " {answer}")
+    return Pattern((cut("{article:tidy}"), Pick("gap", forms)), OneOf("options", label="answer"))
 
 
-_csv_task = functools.partial(Task, files={"train": "train.csv", "dev": "test.csv"}, quoted=True)
+_csv_task = functools.partial(Task, files={"train": "train.csv", "dev": "test.csv", "test": "test.csv"}, quoted=True)
 _NO_YES = _numbered("No Yes", 0)
 _SENTENCE = cut("{sentence:straight}")
 _PREMISE, _HYPOTHESIS = cut("{sentence1:straight,no_final_punctuation}"), cut("{sentence2:straight}", 2)
@@ -133,9 +73,9 @@ _ASKED, _BASED = cut(" {question:straight,no_final_punctuation}"), " Based on th
 _ONE, _OTHER = cut("{question1:straight}"), cut("{question2:straight,lower_first}", 2)
 _FIRST, _SECOND = cut("{#1 String:straight}"), "{#2 String:straight,lower_first"
 
-TASKS: dict[str, Task] = {
+MULTI_TASK: dict[str, Task] = {
     "mnli": Task(
-        patterns=_patterns(
+        patterns=with_words(
             [('"', _PREMISE, '" ?', BLANK, ', "', _HYPOTHESIS, '"'), (_PREMISE, "?", BLANK, ",", _HYPOTHESIS)],
             "gold_label",
             {"contradiction": "Wrong", "entailment": "Right", "neutral": "Maybe"},
@@ -143,16 +83,18 @@ TASKS: dict[str, Task] = {
         ),
         glue=True,
         folder="MNLI",
-        files={"train": "train.tsv", "dev": "dev_matched.tsv"},
+        files={"train": "train.tsv", "dev": "dev_matched.tsv", "test": "test_matched.tsv"},
     ),
     "cola": Task(
-        patterns=_patterns([('"', _SENTENCE, '"', " This is", BLANK, ".")], "label", _numbered("incorrect correct", 0)),
+        patterns=with_words(
+            [('"', _SENTENCE, '"', " This is", BLANK, ".")], "label", _numbered("incorrect correct", 0)
+        ),
         names=("source", "label", "mark", "sentence"),
         glue=True,
         folder="CoLA",
     ),
     "mrpc": Task(
-        patterns=_patterns(
+        patterns=with_words(
             [
                 (_FIRST, BLANK, ", ", cut(_SECOND + "}", 2)),
                 (_FIRST, " Does it mean that", cut(_SECOND + ",no_final_punctuation}", 2), "?", BLANK),
@@ -164,7 +106,7 @@ TASKS: dict[str, Task] = {
         folder="MRPC",
     ),
     "qnli": Task(
-        patterns=_patterns(
+        patterns=with_words(
             [
                 (_SENTENCE, " Question:", _ASKED, "? Do you know the answer?", BLANK, "."),
                 (_SENTENCE, f"{_BASED} do you know the answer", _ASKED, "?", BLANK, "."),
@@ -180,14 +122,14 @@ TASKS: dict[str, Task] = {
         folder="QNLI",
     ),
     "qqp": Task(
-        patterns=_patterns(
+        patterns=with_words(
             [(_ONE, " Do you mean ", _OTHER, BLANK, "."), (_ONE, BLANK, ", ", _OTHER)], "is_duplicate", _NO_YES
         ),
         glue=True,
         folder="QQP",
     ),
     "sst2": Task(
-        patterns=_patterns(
+        patterns=with_words(
             [(_SENTENCE, " It was", BLANK, ".")], "label", _numbered("terrible great", 0), _numbered("bad good", 0)
         ),
         glue=True,
@@ -225,8 +167,9 @@ TASKS: dict[str, Task] = {
             _race_pattern(_BASED, (_BASED, cut(" {question}", 2))),
         ),
         examples=_race,
-        fields=("article", "questions", "options", "answers"),
+        fields=("article", "questions", "options"),
+        optional=("answers",),
         folder="RACE",
-        files={"train": "train", "dev": "dev"},
+        files={"train": "train", "dev": "dev", "test": "test"},
     ),
 }
