@@ -46,19 +46,21 @@ def summed_loss(model: Model, batch: glmjax.Batch) -> jax.Array:
 
 
 @nnx.jit
-def micro_step(
-    model: Model, config: glm.Config, rows: glmjax.Rows, key: jax.Array
-) -> tuple[jax.Array, nnx.State, jax.Array]:
-    """Return a micro-batch's summed loss, its gradients and its total weight. Each device collates its own rows."""
-    batch = glmjax.collate(config, rows, key)
-    loss, gradients = nnx.value_and_grad(summed_loss)(model, batch)
-    return loss, gradients, batch.weights.sum()
+def train_step(
+    model: Model, optimizer: nnx.Optimizer, config: glm.Config, rows: glmjax.Rows, key: jax.Array
+) -> jax.Array:
+    """Take one optimizer step over stacked micro-batches, and return its loss. Each device collates its own rows."""
+    batches, weight = glmjax.collate_step(config, rows, key)
+    graph, params = nnx.split(model)
 
+    def add(totals: tuple[jax.Array, nnx.State], batch: glmjax.Batch) -> tuple[tuple[jax.Array, nnx.State], None]:
+        # Divided by the whole step's weight: a mean of the micro-batches' means would depend on how they are cut.
+        share = jax.value_and_grad(lambda params: summed_loss(nnx.merge(graph, params), batch) / weight)(params)
+        return jax.tree.map(jnp.add, totals, share), None
 
-@nnx.jit
-def update(model: Model, optimizer: nnx.Optimizer, gradients: nnx.State, weight: jax.Array) -> None:
-    """Divide by the whole step's weight. A mean of the micro-batches' means would depend on how they are cut."""
-    optimizer.update(model, jax.tree.map(lambda gradient: gradient / weight, gradients))
+    (loss, gradients), _ = jax.lax.scan(add, (jnp.zeros(()), jax.tree.map(jnp.zeros_like, params)), batches)
+    optimizer.update(model, gradients)
+    return loss
 
 
 def train(loader: glmjax.Loader, checkpoints: ocp.CheckpointManager, save_every: int) -> None:
@@ -73,23 +75,17 @@ def train(loader: glmjax.Loader, checkpoints: ocp.CheckpointManager, save_every:
         # Orbax gives each array the sharding that it has in `state`, whichever devices saved it.
         wanted = ocp.args.Composite(state=ocp.args.StandardRestore(state), data=ocp.args.JsonRestore())
         saved = checkpoints.restore(checkpoints.latest_step(), args=wanted)
-        state, first = saved.state, loader.resume(saved.data)  # refuses other data or another config
+        state, first = saved.state, loader.by_step.resume(saved.data)  # refuses other data or another config
     nnx.update((model, optimizer), state)
 
-    for index in range(first, len(loader), loader.accumulation):  # the loader counts micro-batches
-        stop, totals = index + loader.accumulation, None
-        for micro in range(index, stop):
-            rows, key = loader[micro]
-            sums = micro_step(model, loader.config, loader.to_global(rows, by_row), key)
-            totals = sums if totals is None else jax.tree.map(jnp.add, totals, sums)
-        loss, gradients, weight = totals
-        update(model, optimizer, gradients, weight)
-
-        step = stop // loader.accumulation
-        print(f"step {step:4}  loss {loss / weight:.5f}", flush=True)
-        if step % save_every == 0 or step == loader.steps:
-            arrays, data = ocp.args.StandardSave(nnx.state((model, optimizer))), ocp.args.JsonSave(loader.state(stop))
-            checkpoints.save(step, args=ocp.args.Composite(state=arrays, data=data))
+    for step in range(first, loader.steps):
+        rows, key = loader.by_step[step]
+        loss, done = train_step(model, optimizer, loader.config, loader.to_global(rows, by_row), key), step + 1
+        print(f"step {done:4}  loss {loss:.5f}", flush=True)
+        if done % save_every == 0 or done == loader.steps:
+            arrays = ocp.args.StandardSave(nnx.state((model, optimizer)))
+            data = ocp.args.JsonSave(loader.by_step.state(done))
+            checkpoints.save(done, args=ocp.args.Composite(state=arrays, data=data))
 
 
 def main(folder: Path, steps: int = 200, accumulation: int = 2, save_every: int = 20) -> None:

@@ -20,7 +20,7 @@ from glmjax.host.loader import Loader
 from glmjax.interop.arrays import on_host
 
 _TOKENS_AT_ONCE, _STEPS_AT_ONCE = 2**17, 8
-"""The most that `collate_steps` builds in one call: a few megabytes. More is no faster."""
+"""The most that `collate_each` builds in one call: a few megabytes. More is no faster."""
 
 
 def _has_plugin() -> bool:
@@ -64,22 +64,22 @@ def collate_on(device: jax.Device | None, config: BaseConfig, rows: BaseRows, ke
         return collate(config, rows, key)
 
 
-def collate_step(loader: Loader, step: int, device: jax.Device | None = None) -> AnyBatch:
-    """Build a loader's batch of a step."""
-    return collate_on(device, loader.config_at(step), *loader[step])
+def collate_at(loader: Loader, index: int, device: jax.Device | None = None) -> AnyBatch:
+    """Build the batch of `loader[index]`."""
+    return collate_on(device, loader.config_at(index=index), *loader[index])
 
 
-def collate_steps(loader: Loader, steps: range, device: jax.Device | None = None) -> Iterator[AnyBatch]:
-    """Return each step's batch. Small packed ones are built several at once, since each call has a fixed cost."""
+def collate_each(loader: Loader, indices: range, device: jax.Device | None = None) -> Iterator[AnyBatch]:
+    """Return each index's batch. Small packed ones are built several at once, since each call has a fixed cost."""
     pack, size, count = loader.arguments["pack"], loader.local_size, 1
     if pack is not None and device is None and not recipe_of(loader.config).random:  # a key belongs to one step
         count = min(_TOKENS_AT_ONCE // (size * int(np.max(pack))), _STEPS_AT_ONCE, len(loader))
     if count <= 1:
-        return (collate_step(loader, step, device) for step in steps)
-    joined = (on_host(collate_on(None, loader.config, rows, None)) for rows in loader.read_joined(steps, count))
+        return (collate_at(loader, index, device) for index in indices)
+    joined = (on_host(collate_on(None, loader.config, rows, None)) for rows in loader.read_joined(indices, count))
     batches = (
         jax.tree.unflatten(structure, [leaf[first : first + size] for leaf in leaves])
         for leaves, structure in map(jax.tree.flatten, joined)
         for first in range(0, count * size, size)
     )
-    return itertools.islice(batches, len(steps))
+    return itertools.islice(batches, len(indices))

@@ -11,7 +11,7 @@ import jax
 from glmjax.core import checks
 from glmjax.host.loader import Loader
 from glmjax.host.runs import check_loader, on_pass, resume_pass
-from glmjax.interop.backend import collate_steps, leave_gpus_to_torch
+from glmjax.interop.backend import collate_each, leave_gpus_to_torch
 from glmjax.interop.collator import in_worker
 from glmjax.interop.convention import Columns, Trainer
 from glmjax.interop.export import to_torch
@@ -25,12 +25,12 @@ else:
 
 
 class TorchBatches(IterableDataset):
-    """Yields a trainer's dict for each step of a loader. The batches are this rank's: do not batch or shard them again.
+    """Yields a trainer's dict for each micro-batch of a loader. They are this rank's: do not batch or shard them again.
 
     Each pass gives the next epochs or steps: see the loader's `pass_number`. A pass that is left before its last batch,
     as by a look at the first one, starts again.
 
-    Up to 8 small packed steps are read and collated at once, so a fault in the data may be raised a few steps early.
+    Up to 8 small packed batches are read and collated at once, so a fault in the data may be raised a little early.
 
     JAX must not take the GPUs' memory, and only a process-wide setting can stop it. So if JAX has a GPU plugin, is not
     running yet and was given no JAX_PLATFORMS, the first batch restricts this process's JAX to the CPU for good.
@@ -78,19 +78,19 @@ class TorchBatches(IterableDataset):
         if self._spent:
             self.loader = on_pass(self.loader, self.loader.pass_number + 1)
         self._next, self._spent, self._finished = self._start, False, False
-        steps = range(self._start, len(self.loader))
+        indices = range(self._start, len(self.loader))
         export = functools.partial(to_torch, trainer=self.trainer, device=self.device, pin_memory=self.pin_memory)
-        batches = map(export, collate_steps(self.loader, steps, self.jax_device))
-        for step, batch in zip(steps, built_ahead(batches, self.prefetch), strict=True):
-            self._next = step + 1
-            if step == steps[-1]:  # a consumer that counts the batches never asks for one more
+        batches = map(export, collate_each(self.loader, indices, self.jax_device))
+        for index, batch in zip(indices, built_ahead(batches, self.prefetch), strict=True):
+            self._next = index + 1
+            if index == indices[-1]:  # a consumer that counts the batches never asks for one more
                 self._start, self._spent = 0, True
             yield batch
         self._start, self._spent, self._finished = 0, True, True
 
     def state_dict(self) -> dict[str, Any]:
         """Return a small JSON value that points past the last batch yielded, whatever was prefetched."""
-        return self.loader.state(self._next) | ({"pass_finished": True} if self._finished else {})
+        return self.loader.state(index=self._next) | ({"pass_finished": True} if self._finished else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from `state`, which any rank of any rank count may have saved.

@@ -16,6 +16,7 @@ from glmjax.core.rows import Rows
 from glmjax.glm.config import Config
 from glmjax.glm.namespace import config_from
 from glmjax.host.loader import order, ranks
+from glmjax.host.loader.steps import start_of
 from glmjax.interop.backend import collate_on, leave_gpus_to_torch
 from glmjax.interop.convention import Columns
 from glmjax.interop.export import to_torch
@@ -38,13 +39,14 @@ def collate_fn(
     seed: int | None = None,
     rank: int | None = None,
     start_step: int = 0,
+    start_index: int | None = None,
     jax_device: jax.Device | None = None,
     **options: object,
 ) -> "Collator":
     """Return a function from the original's list of samples to the dict that its trainer reads.
 
     Each list is one group: its rows share the objective, the shortening and the generation length.
-    Each batch that a DataLoader yields takes one step, read or not, whatever its `num_workers`.
+    Each batch that a DataLoader yields takes one index, read or not, whatever its `num_workers`.
 
     JAX must not take the GPUs' memory, and only a process-wide setting can stop it. So if JAX has a GPU plugin, is not
     running yet and was given no JAX_PLATFORMS, the first batch restricts this process's JAX to the CPU for good.
@@ -55,7 +57,8 @@ def collate_fn(
             `args.tokenizer_type` names the ids, and sentence blanks need `sentence_ends=`.
         seed: By default `args.seed`.
         rank: The data-parallel rank. By default torch.distributed's, or else the launcher's RANK.
-        start_step: How many batches this rank has already had: the iteration times the accumulation steps.
+        start_step: The iteration to go on from, in a run without gradient accumulation.
+        start_index: In any run, how many batches this rank has already had: the iteration times the accumulation.
         jax_device: Where to collate. By default the CPU.
         options: Fields of `glm.Config` to override.
 
@@ -71,7 +74,8 @@ def collate_fn(
         distributed = checks.extra("torch.distributed")
         running = distributed.is_available() and distributed.is_initialized()
         rank = distributed.get_rank() if running else ranks.from_environment()[0]
-    return Collator(config, getattr(args, "seed", 0) if seed is None else seed, rank, start_step, jax_device)
+    first = start_of(getattr(args, "gradient_accumulation_steps", 1), start_step, start_index, 2**62)
+    return Collator(config, getattr(args, "seed", 0) if seed is None else seed, rank, first, jax_device)
 
 
 def in_worker() -> bool:
@@ -94,27 +98,27 @@ class Collator:
     """What `collate_fn` returns. In a worker it only gathers rows; the main process builds the batch.
 
     Attributes:
-        step: The step of the next batch. Save it with a checkpoint, and pass it back as `start_step`.
+        index: The index of the next batch. Save it with a checkpoint, and pass it back as `start_index`.
     """
 
-    def __init__(self, config: Config, seed: int, rank: int, step: int, jax_device: jax.Device | None) -> None:
+    def __init__(self, config: Config, seed: int, rank: int, index: int, jax_device: jax.Device | None) -> None:
         self.config, self.jax_device = config, jax_device
         self.seed = checks.integer("seed", seed, high=2**64 - 1)
         self.rank = checks.integer("rank", rank)
-        self.step = checks.integer("start_step", step, high=2**62)
+        self.index = index
         self._name = uuid.uuid4()
         COLLATORS[self._name] = self
 
     def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state)
-        if self._name in COLLATORS:  # a copy beside its original counts steps of its own
+        if self._name in COLLATORS:  # a copy beside its original counts batches of its own
             self._name = uuid.uuid4()
         COLLATORS[self._name] = self
 
     def __call__(self, samples: Sequence[Sample]) -> "Columns | PendingBatch":
         rows = self._rows(samples)
         if not in_worker():
-            return self.build(rows, self.take_step())
+            return self.build(rows, self.take_index())
         from glmjax.interop.pending import PendingBatch  # it imports torch
 
         return PendingBatch(self._name, rows)
@@ -133,14 +137,14 @@ class Collator:
             texts, self.config.seq_length, loss_masks=masks if read else None, first_row=self.rank * len(texts)
         )
 
-    def take_step(self) -> int:
-        """Return the step of the next batch, and move on."""
-        self.step += 1
-        return self.step - 1
+    def take_index(self) -> int:
+        """Return the index of the next batch, and move on."""
+        self.index += 1
+        return self.index - 1
 
-    def build(self, rows: Rows, step: int) -> Columns:
-        """Build a step's batch from one group of rows."""
+    def build(self, rows: Rows, index: int) -> Columns:
+        """Build the batch of an index from one group of rows."""
         leave_gpus_to_torch()
-        block, place = divmod(step, _KEYS_AHEAD)
+        block, place = divmod(index, _KEYS_AHEAD)
         batch = collate_on(self.jax_device, _one_group(self.config, len(rows)), rows, _keys(self.seed, block)[place])
         return to_torch(batch, "glm")

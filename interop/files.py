@@ -69,7 +69,12 @@ def write_batches(
     [{'step': 0, 'file': 'step-00000000.npz', 'rows': 2, 'filler': 0}]
     """
     found = check_request(trainer, out, format, options)
-    if check_loader(loader).endless and steps is None:
+    if check_loader(loader).accumulation > 1:
+        raise ValueError(
+            f"an export counts optimizer steps, but this loader has accumulation={loader.accumulation}; "
+            "give it loader.replace(accumulation=1), and let the trainer split each step's rows"
+        )
+    if loader.endless and steps is None:
         raise ValueError("this loader has no end; pass steps=, or give it epochs=")
     batches, cut, corpus_rows = [], 0, 0
     dtypes: dict[str, str] = {}

@@ -20,13 +20,13 @@ class PendingBatch(ExceptionWrapper):
 
     Workers run ahead and finish in any order, so only the main process knows which batches are yielded. The one call
     that a DataLoader makes as it yields an item is `reraise`, on an `ExceptionWrapper`. So this is one, and takes its
-    step there. Inside another object it gets no such call, and takes its step when it is read.
+    index there. Inside another object it gets no such call, and takes its index when it is read.
     """
 
     def __init__(self, name: uuid.UUID, rows: Rows) -> None:
         self._name, self._rows, self._pin = name, rows, False
         self._collator: Collator | None = None
-        self._step: int | None = None
+        self._index: int | None = None
 
     def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state)
@@ -34,8 +34,8 @@ class PendingBatch(ExceptionWrapper):
         self._received_by = threading.get_ident()
 
     def reraise(self) -> None:
-        """Take the next step, and raise nothing. With `pin_memory=True`, another thread has received the rows."""
-        self._step = self._own_collator().take_step()
+        """Take the next index, and raise nothing. With `pin_memory=True`, another thread has received the rows."""
+        self._index = self._own_collator().take_index()
         self._pin = self._received_by != threading.get_ident() and torch.accelerator.is_available()
 
     def pin_memory(self) -> "PendingBatch":
@@ -53,7 +53,7 @@ class PendingBatch(ExceptionWrapper):
     @functools.cached_property
     def _columns(self) -> Columns:
         collator = self._own_collator()
-        columns = collator.build(self._rows, collator.take_step() if self._step is None else self._step)
+        columns = collator.build(self._rows, collator.take_index() if self._index is None else self._index)
         return map_columns(lambda tensor: tensor.pin_memory(), columns) if self._pin else columns
 
     def __getattr__(self, name: str) -> object:

@@ -35,8 +35,8 @@ def on_pass(loader: Loader, number: int) -> Loader:
 
 
 def resume_pass(loader: Loader, state: Mapping[str, object]) -> tuple[Loader, int]:
-    """Return the loader of the pass that saved `state`, and the step to go on from. Refuse as `Loader.resume` does."""
+    """Return the loader of the pass that saved `state`, and the index to go on from. Refuse as `Loader.resume` does."""
     run = state.get("run") if isinstance(state, Mapping) else None
     if isinstance(run, Mapping) and not loader.endless:
         loader = on_pass(loader, run.get("pass.number", 0))
-    return loader, loader.resume(state)
+    return loader, loader.resume_index(state)

@@ -12,7 +12,7 @@ NAME = "loader_state.json"
 def save_state(loader: Loader, steps_done: int, folder: Path) -> None:
     """Write the state after so many optimizer steps, counted over all passes."""
     number = max(steps_done - 1, 0) // loader.steps
-    state = on_pass(loader, number).state((steps_done - number * loader.steps) * loader.accumulation)
+    state = on_pass(loader, number).by_step.state(steps_done - number * loader.steps)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / NAME).write_text(json.dumps(state), encoding="utf-8")
 

@@ -9,7 +9,7 @@ from glmjax.core.status import Status
 from glmjax.host.loader import Loader
 from glmjax.host.runs import on_pass
 from glmjax.interop import arrays
-from glmjax.interop.backend import collate_steps, leave_gpus_to_torch
+from glmjax.interop.backend import collate_each, leave_gpus_to_torch
 from glmjax.interop.batches import built_ahead
 from glmjax.interop.convention import Columns, Trainer
 from glmjax.interop.export import to_torch
@@ -24,8 +24,8 @@ class Feed:
     Attributes:
         loader: The loader of the present pass.
         choose: Finds the convention for batches like a given one. It may run the model, so it waits for a pass.
-        columns: Builds the columns of a step's batch with that convention.
-        start: The step at which the next pass starts.
+        columns: Builds the columns of a micro-batch with that convention.
+        start: The index at which the next pass starts.
         end_of_dataloader, remainder: What accelerate asks of the DataLoader that is being read.
     """
 
@@ -52,13 +52,13 @@ class Feed:
 
     def __iter__(self) -> Iterator[Columns]:
         leave_gpus_to_torch()
-        steps, self.start = range(self.start, len(self)), 0
-        batches = map(real_rows, collate_steps(self.loader, steps))
+        indices, self.start = range(self.start, len(self)), 0
+        batches = map(real_rows, collate_each(self.loader, indices))
         first = next(batches)
         export = functools.partial(_export, self.choose(first), self.pin_memory)
-        built = map(functools.partial(self.columns, self.loader, export), steps, itertools.chain([first], batches))
-        for step, columns in zip(steps, built_ahead(built, _PREFETCH), strict=True):
-            self.end_of_dataloader = step == steps[-1]
+        built = map(functools.partial(self.columns, self.loader, export), indices, itertools.chain([first], batches))
+        for index, columns in zip(indices, built_ahead(built, _PREFETCH), strict=True):
+            self.end_of_dataloader = index == indices[-1]
             yield columns
 
 
@@ -69,8 +69,8 @@ def real_rows(batch: AnyBatch) -> AnyBatch:
     return batch if real.all() else batch[real] if real.any() else batch[0]
 
 
-def scored_columns(loader: Loader, export: Export, step: int, batch: AnyBatch) -> Columns:
-    """Return the columns of a step that has a loss."""
+def scored_columns(loader: Loader, export: Export, index: int, batch: AnyBatch) -> Columns:
+    """Return the columns of a micro-batch that has a loss."""
     if not batch.labelled:
         raise ValueError(
             "the loader's batches have no targets, so there is no loss. Use a config for training; or, to generate "

@@ -77,9 +77,9 @@ def from_a_worker(build, monkeypatch):
 def test_a_workers_batch_inside_another_object_takes_its_step_when_it_is_read(monkeypatch):
     build = collate_fn(SUFFIX)
     pending = pickle.loads(from_a_worker(build, monkeypatch))
-    assert type(pending) is PendingBatch and build.step == 0
+    assert type(pending) is PendingBatch and build.index == 0
     assert_same(dict(pending), collate_fn(SUFFIX)(samples(8)))
-    assert build.step == 1
+    assert build.index == 1
 
 
 def test_a_workers_batch_is_pinned_if_the_pinning_thread_received_it(monkeypatch):

@@ -70,9 +70,9 @@ def test_resuming_builds_no_skipped_step_and_refuses_another_run(tmp_path, monke
         saving = {"save_strategy": "steps", "save_steps": 1, "gradient_accumulation_steps": accumulation}
         return MyTrainer(tiny(attention_dropout=0.5), arguments(tmp_path, max_steps=6, **saving), train_dataset=loader)
 
-    whole, built, collate = trainer(examples()), [], feed.collate_steps
+    whole, built, collate = trainer(examples()), [], feed.collate_each
     whole.train()
-    monkeypatch.setattr(feed, "collate_steps", lambda loader, steps: built.extend(steps) or collate(loader, steps))
+    monkeypatch.setattr(feed, "collate_each", lambda loader, steps: built.extend(steps) or collate(loader, steps))
     for done in (3, 5):
         resumed = trainer(examples())
         built.clear()

@@ -38,10 +38,10 @@ def test_steps_that_are_collated_together_give_the_same_batches_in_one_shape(mon
     mixture = glmjax.Mixture({"a": pairs_loader(V2).source, "b": PAIRS})
     loader = glmjax.Loader(mixture, V2, 4, pack=24, rank=1, world_size=2, accumulation=2, **end)
     batches = TorchBatches(loader, "hf")
-    batches.load_state_dict(loader.state(1))
+    batches.load_state_dict(loader.state(index=1))
     for step, columns in zip(range(1, len(loader)), batches, strict=True):
         assert_same(columns, exported(loader, step, "hf"))
-        assert loader.resume(batches.state_dict()) == step + 1
+        assert loader.resume_index(batches.state_dict()) == step + 1
     assert shapes == [8, 8, 8]
     monkeypatch.setattr(backend, "_TOKENS_AT_ONCE", 47)
     next(iter(TorchBatches(loader, "hf", prefetch=0)))
@@ -111,7 +111,7 @@ def test_ascend_source_goes_on_with_each_pass_and_cannot_be_indexed():
 def test_ascend_source_refuses_columns_that_would_move():
     rows = glmjax.Rows.from_lists([[11, 12, 13], [21, 22, 23]], loss_masks=[[1, 1, 1], [1, 1, 0]])
     loader = glmjax.Loader(rows, glmjax.causal.Config(eod_id=9), 1, order="sequential")
-    with pytest.raises(ValueError, match=r"step 1 has .* pass loss_weights=True"):
+    with pytest.raises(ValueError, match=r"batch 1 has .* pass loss_weights=True"):
         list(AscendSource(loader, "hf"))
     first, second = AscendSource(loader, "hf", loss_weights=True)
     assert [column.shape for column in first] == [column.shape for column in second]

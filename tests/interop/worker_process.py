@@ -47,7 +47,7 @@ def main():
             assert_same({**got}, batch)
         for got, batch in zip(with_skips(workers), expected_later, strict=True):
             assert_same(got, batch)
-        assert workers.collate_fn.step == plain.collate_fn.step == 13
+        assert workers.collate_fn.index == plain.collate_fn.index == 13
     for got, batch in zip(with_skips(loader(num_workers=3, timeout=200)), with_skips(loader()), strict=True):
         assert_same(got, batch)
 

@@ -97,11 +97,11 @@ def test_stop_on_four_ranks_and_resume_on_three():
     saved = json.dumps(whole.replace(rank=1, world_size=4).state(3))
     assert len(saved) < 2000
     ranks = [whole.replace(rank=rank, world_size=3, accumulation=2) for rank in range(3)]
-    assert [rank.resume(json.loads(saved)) for rank in ranks] == [6] * 3
+    assert [rank.resume_index(json.loads(saved)) for rank in ranks] == [6] * 3
     assert_same(joined([rank[step][0] for step in (6, 7) for rank in ranks]), whole[3][0])
-    assert whole.replace(accumulation=4).resume(ranks[0].state(7)) == 14
+    assert whole.replace(accumulation=4).resume_index(ranks[0].state(index=7)) == 14
     with pytest.raises(ValueError, match="12 rows into a step"):
-        whole.resume(ranks[0].state(7))
+        whole.resume(ranks[0].state(index=7))
 
 
 @pytest.mark.parametrize(
