@@ -27,15 +27,18 @@ class PairLengths(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Config(SizedConfig):
-    """ChatGLM's prompt and answer rows. Start from `preset`; docs/chatglm.md explains each option.
+    """ChatGLM's prompt and answer rows. Start from `preset`; see docs/chatglm.md.
 
     Attributes:
         version: 1, 2 or 3 for ChatGLM, 4 for GLM-4.
         phase: "train", or "eval" for prompts to generate from.
-        seq_length: The width of multi-turn rows. By default, that of pairs.
+        max_source_length, max_target_length: The room for the prompt and for the answer, each at least 3.
+        seq_length: The width of multi-turn rows. By default, that of pairs. Pairs refuse it.
+        ignore_pad_token_for_loss: False also trains on the padding after the answer.
         eos_id: Closes an answer or a conversation.
         role_ids: The ids of `ROLES`, in versions 3 and 4.
-        id_offset: Added to the ids of text, for the version 1 checkpoints with image tokens.
+        id_offset: Added to the ids of text: 20000 for the version 1 checkpoints with image tokens. `preset` moves the
+            special ids with it.
         end_cut_answers: Whether an answer that was cut still gets the end token.
         keep_cue: Whether a cut text prompt keeps the template's closing cue.
         overlong: What `load` does with an example that does not fit: "cut" it, oldest turns first, or "drop" it.

@@ -26,13 +26,17 @@ def _is_turn(turn: object) -> bool:
 
 
 def prompt_text(config: Config, query: str, history: History = ()) -> str:
-    """Put a query, and the (query, answer) turns before it, into the version's template.
+    r"""Put a query, and the (query, answer) turns before it, into the version's template.
 
-    Versions 3 and 4 give the bare query. GLM-4's template has special ids, which `encode` and `load` add.
+    Version 1 writes a turn as `[Round i]\n问：q\n答：a\n`, with i from 0, and a query without history bare. Version 2
+    writes `[Round i]\n\n问：q\n\n答：a\n\n`, with i from 1. The current turn ends at `答：`.
+
+    Versions 3 and 4 give the bare query, and take a history only as a conversation. GLM-4's template has special ids,
+    which `encode` and `load` add: the user's role, `\nq` and the assistant's role. The answer begins with `\n`.
 
     >>> from glmjax import chatglm
     >>> prompt_text(chatglm.preset("v1"), "Why?", [("Hi", "Hello")])
-    '[Round 0]\\n问：Hi\\n答：Hello\\n[Round 1]\\n问：Why?\\n答：'
+    '[Round 0]\n问：Hi\n答：Hello\n[Round 1]\n问：Why?\n答：'
     """
     if not isinstance(query, str):
         raise TypeError(f"a prompt must be a string, got {reprlib.repr(query)}")

@@ -43,7 +43,7 @@ class ExampleLengths(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Config(SizedConfig):
-    """CPM-2's encoder-decoder rows. Start from `cpm2.preset`; docs/cpm2.md explains each option.
+    """CPM-2's encoder-decoder rows. Start from `cpm2.preset`; see docs/cpm2.md.
 
     None stands for the task's own value.
 

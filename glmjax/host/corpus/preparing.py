@@ -72,7 +72,8 @@ def prepare(
     """Tokenize documents into the folder `out`, and return the corpus.
 
     The bytes do not depend on the workers. The same call resumes work that was cut short, and returns
-    a finished corpus once it has checked that it is whole.
+    a finished corpus once it has checked that it is whole. If the file that was being read has changed, work resumes
+    from that file's start.
 
     Args:
         files: Any source, such as files, a glob, a dataset or an iterable; or what `Corpus.open` takes.
