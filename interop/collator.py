@@ -16,7 +16,7 @@ from glmjax.core.rows import Rows
 from glmjax.glm.config import Config
 from glmjax.glm.namespace import config_from
 from glmjax.host.loader import order, ranks
-from glmjax.host.loader.steps import start_of
+from glmjax.host.loader.steps import refuse_either, start_of
 from glmjax.interop.backend import collate_on, leave_gpus_to_torch
 from glmjax.interop.convention import Columns
 from glmjax.interop.export import to_torch
@@ -74,8 +74,9 @@ def collate_fn(
         distributed = checks.extra("torch.distributed")
         running = distributed.is_available() and distributed.is_initialized()
         rank = distributed.get_rank() if running else ranks.from_environment()[0]
-    first = start_of(getattr(args, "gradient_accumulation_steps", 1), start_step, start_index, 2**62)
-    return Collator(config, getattr(args, "seed", 0) if seed is None else seed, rank, first, jax_device)
+    accumulation = getattr(args, "gradient_accumulation_steps", 1)
+    first = start_of(accumulation, start_step, start_index, 2**62)
+    return Collator(config, getattr(args, "seed", 0) if seed is None else seed, rank, first, accumulation, jax_device)
 
 
 def in_worker() -> bool:
@@ -101,13 +102,29 @@ class Collator:
         index: The index of the next batch. Save it with a checkpoint, and pass it back as `start_index`.
     """
 
-    def __init__(self, config: Config, seed: int, rank: int, index: int, jax_device: jax.Device | None) -> None:
+    def __init__(
+        self, config: Config, seed: int, rank: int, index: int, accumulation: int, jax_device: jax.Device | None
+    ) -> None:
         self.config, self.jax_device = config, jax_device
         self.seed = checks.integer("seed", seed, high=2**64 - 1)
         self.rank = checks.integer("rank", rank)
-        self.index = index
+        self.index, self._accumulation = index, accumulation
         self._name = uuid.uuid4()
         COLLATORS[self._name] = self
+
+    @property
+    def step(self) -> int:
+        """The same as `index`, in a run without gradient accumulation."""
+        self._check_one_batch_a_step()
+        return self.index
+
+    @step.setter
+    def step(self, step: int) -> None:
+        self._check_one_batch_a_step()
+        self.index = checks.integer("step", step, high=2**62)
+
+    def _check_one_batch_a_step(self) -> None:
+        refuse_either(self._accumulation, "step", f"index = step * {self._accumulation}", "index = step")
 
     def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state)

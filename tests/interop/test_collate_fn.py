@@ -137,3 +137,14 @@ def test_every_flag_that_reaches_the_original_collator_is_read():
 def test_bad_input_is_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_with_accumulation_a_step_is_refused_and_an_index_taken():
+    args = Namespace(seq_length=64, tokenizer_type="ChineseSPTokenizer", gradient_accumulation_steps=2)
+    build, plain = collate_fn(args, start_index=6), collate_fn(SPANS)
+    plain.step = 6
+    assert build.index == plain.index == plain.step == 6
+    with pytest.raises(ValueError, match=r"index = step \* 2"):
+        build.step = 3
+    with pytest.raises(ValueError, match="start_index=6 for the first"):
+        collate_fn(args, start_step=3)
