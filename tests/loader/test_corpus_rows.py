@@ -60,12 +60,11 @@ def test_glm_rows_equal_a_plain_loop(texts, width, one, stay):
 
 
 def test_documents_are_picked_by_length_within_their_part():
-    source, seen = corpus(), []
-    loader = glmjax.Loader(source, GLM.replace(sample_one_document=True), 6000, split="6,3,1")
+    source, seen, config = corpus(), [], GLM.replace(sample_one_document=True)
     for name in split.PARTS:
         part = split.Subset.of(len(source), (0.6, 0.3, 0.1), name)
         members = [number for number in part[np.arange(len(part))] if len(source[number])]
-        picks = [row[0].document for row in loader.replace(part=name, epochs=999).origins(0)]
+        picks = GlmRows(source, part, config, Stream.from_seed(0)).plan(np.arange(6000)).document
         counts, sizes = np.bincount(picks, minlength=len(source))[members], np.diff(source.starts)[members]
         assert counts.sum() == 6000
         assert stats.chisquare(counts, sizes / sizes.sum() * 6000).pvalue > 1e-4

@@ -14,7 +14,7 @@ RUNS = {
     "random": lambda **end: glmjax.Loader(Numbered(9), PLAIN, 1, order="random", **end),
     "mixture": lambda **end: glmjax.Loader(glmjax.Mixture([Numbered(5), Numbered(3, 50)]), PLAIN, 1, **end),
     "packed": lambda **end: glmjax.Loader(corpus(count=12), CAUSAL, 1, pack=64, **end),
-    "sampled": lambda **end: glmjax.Loader(corpus(count=12), GLM, 1, part="all", **end),
+    "sampled": lambda **end: glmjax.Loader(corpus(count=12), GLM, 1, part="all", order="sampled", **end),
 }
 
 

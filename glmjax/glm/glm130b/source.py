@@ -10,6 +10,7 @@ from glmjax.core.pairs import Pairs
 from glmjax.glm.glm130b import tasks
 from glmjax.glm.glm130b.config import Config
 from glmjax.glm.glm130b.tasks import TaskRows
+from glmjax.glm.rows import EvaluationRows
 from glmjax.host.corpus import Corpus
 from glmjax.host.examples import Examples, hash_arrays
 from glmjax.host.files import ReadOptions, Record, Source, read_records, skipping
@@ -29,9 +30,31 @@ class TextPieces(JoinedRows):
     def __init__(self, corpus: Corpus, part: Subset, config: Config) -> None:
         super().__init__(corpus, part, config.eod_id, config.text_length)
         self.stride = 1  # so that the base class plans a row at any place
+        self.config = config
+
+    def exact(self, evaluation: bool) -> JoinedRows:
+        """Return the reader of rows that hold each token once. Training keeps these pieces, to fill its rows."""
+        return EvaluationPieces(self.corpus, self.text.part, self.config) if evaluation else self
 
     def plan(self, numbers: np.ndarray) -> Excerpts:
         return super().plan(np.minimum(numbers * self.width, max(self.text.size - self.width, 0)))
+
+
+class EvaluationPieces(JoinedRows):
+    """Reads consecutive pieces that are short enough for a full row to take all of one, whatever it draws.
+
+    A span adds two tokens. A row has no more spans than its table holds, nor more than its quota of tokens and what
+    each sample adds to that by rounding.
+    """
+
+    def __init__(self, corpus: Corpus, part: Subset, config: Config) -> None:
+        full, ratio = config.replace(full_rows=True, length_per_sample=None), config.mask_ratio * (config.gpt_prob < 1)
+        by_quota = int(config.seq_length / (1 + 2 * ratio)) - 2 * full.max_samples
+        length = max(config.seq_length - 2 * full.max_spans, by_quota, 1)
+        super().__init__(corpus, part, config.eod_id, min(length, config.text_length))
+
+    def read(self, excerpts: Excerpts) -> EvaluationRows:
+        return EvaluationRows(**vars(super().read(excerpts)))
 
 
 class GroupedPairs(Examples):

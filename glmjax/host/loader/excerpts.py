@@ -60,6 +60,12 @@ class JoinedText:
         """Return where documents would start if the part were the whole corpus."""
         return self.starts[documents] + documents * self.gap if self.gap else self.starts[documents]
 
+    def places(self, members: np.ndarray) -> np.ndarray:
+        """Return where the part's n-th documents start."""
+        documents = self.part[members]
+        check(self.starts, documents, 2)
+        return self._stored(documents) - self._skipped[self.part.before.searchsorted(members, "right") - 1]
+
     def find(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return for each place its document, that document's number in the part, and the offset in it."""
         run = self._before.searchsorted(places, "right") - 1

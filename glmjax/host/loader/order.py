@@ -8,7 +8,7 @@ import numpy as np
 
 from glmjax.core.draws import Stream, threefry
 
-ORDERS = ("shuffle", "sequential", "random", "lanes")
+ORDERS = ("shuffle", "sequential", "random", "lanes", "sampled")
 
 
 def draw(stream: Stream, counters: np.ndarray) -> np.ndarray:
@@ -56,7 +56,7 @@ class Order:
     """Maps positions in a run to the numbers of the items of one source.
 
     Attributes:
-        kind: One of `ORDERS`.
+        kind: One of `ORDERS`. Items that cannot be "sampled" are shuffled.
         size: How many items an epoch has.
         epochs: After so many epochs come fillers, numbered -1. None never ends.
         shards: The items form so many consecutive shards, each of which is read on its own.
@@ -98,7 +98,7 @@ class Order:
         if self.kind == "random":
             counters = (positions + self.first_epoch * size) * self.shards + shard
             items = (draw(self.stream, counters) % np.uint64(size)).astype(np.int64)
-        elif self.kind == "shuffle":
+        elif self.kind != "sequential":
             items = permute(items, size, draw(self.stream, (self.first_epoch + epoch) * self.shards + shard))
         return items if self.epochs is None else np.where(epoch < self.epochs, items, -1)
 

@@ -17,10 +17,10 @@ from glmjax.host.loader import ids, split
 from glmjax.host.loader.batches import BatchReader, OpenSource
 from glmjax.host.loader.documents import Documents
 from glmjax.host.loader.mixture import PERIOD, DataSource, Mixture, check_one_tokenizer, quotas
-from glmjax.host.loader.order import ORDERS, Order
+from glmjax.host.loader.order import ORDERS, Order, SampledOrder
 from glmjax.host.loader.packed import PackedRows
-from glmjax.host.loader.readers import ExampleRows, Reader
-from glmjax.host.loader.state import Loose
+from glmjax.host.loader.readers import ExampleRows, InexactReader, Reader
+from glmjax.host.loader.state import EACH_TOKEN_ONCE, FIXED_BLANKS, Loose
 from glmjax.host.ragged import Ragged
 
 
@@ -53,6 +53,8 @@ def choose_order(
     """Check the order and the epochs that a user gave, and take the defaults from the recipe and the part."""
     usual = settings.order or ("sequential" if evaluation else "shuffle")
     order = usual if order is None else checks.choice("order", order, ORDERS)
+    if evaluation and order == "sampled":  # it describes training, and comes along in `replace(part="valid")`
+        order = usual
     epochs = None if epochs is None else checks.integer("epochs", epochs, 1)
     if not evaluation and isinstance(source, Mixture) and source.weighted:
         if epochs is not None:
@@ -82,12 +84,18 @@ class Pipeline:
 
     def __post_init__(self) -> None:
         self.mixture = self.source if isinstance(self.source, Mixture) else Mixture([self.source])
-        self.shards = self.recipe.loader_settings().shards
+        asked = self.recipe.loader_settings()
+        self.evaluation = self.part in ("valid", "test") or asked.evaluation
+        self.shards = 1 if self.evaluation else asked.shards  # with shards, a row's place depends on the batch size
+        self._made_exact = False
         if self.batch_size % self.shards:
             raise ValueError(f"batch_size={self.batch_size} must be a multiple of loader_scatter={self.shards}")
         names = self.mixture.names if self.mixture is self.source else (None,)
         streams = [Stream.from_seed(self.seed).fork(self.purpose, number) for number in range(len(names))]
         readers = list(map(self._reader, names, self.mixture.sources, streams))
+        self._sampled = readers[0].order is SampledOrder
+        if self.order == "sampled" and self.purpose == "source" and not self._sampled:
+            raise ValueError(f"order='sampled' does not apply to {self.recipe.name} rows; use 'shuffle' or 'random'")
         if self.order == "lanes" and (len(readers) > 1 or (self.epochs is None and readers[0].size < self.batch_size)):
             raise ValueError(
                 f"order='lanes' needs one source with a row for each of batch_size={self.batch_size} lanes, "
@@ -147,8 +155,17 @@ class Pipeline:
             owner = f"the tokenizer of {corpus.path or 'the corpus'}"
             self.recipe.check_vocabulary(corpus.vocabulary, owner, "give the preset this corpus as corpus=")
         if self.pack is None or "corpus" not in self.recipe.reads:
-            return self.recipe.reader(documents)
+            return self._exact(self.recipe.reader(documents))
         return self.recipe.packed_reader(documents, checks.integer("pack", self.pack, 2, MAX_LENGTH))
+
+    def _exact(self, reader: Reader) -> Reader:
+        """Change to rows that hold each token once, if the part, the order or the epochs promise that."""
+        by_chance = self.order in ("sampled", "random") or (self.order == "shuffle" and self.epochs is None)
+        if not isinstance(reader, InexactReader) or (by_chance and not self.evaluation):
+            return reader
+        exact = reader.exact(self.evaluation)
+        self._made_exact = exact is not reader
+        return exact
 
     def _part(self, source: Corpus | Examples, called: str) -> split.Subset:
         """Split by record, so that no text is in two parts under another pattern or question."""
@@ -175,10 +192,18 @@ class Pipeline:
             "mixture": self._stated_quotas if mixed else None,
             "recipe": self.recipe.name,
             "config": self._describe_config(),
-            "order": "lanes by epoch" if self.order == "lanes" and self.epochs else self.order,
+            "order": self._describe_order(),
             "split": self.fractions,
             **{name: getattr(self, name) for name in ("batch_size", "seed", "part", "pack")},
         }
+
+    def _describe_order(self) -> str | Loose:
+        if self.order == "sampled":  # no order affected the sampled rows of the first releases
+            return Loose("shuffle", lambda: ("sequential", "lanes", "lanes by epoch") if self._sampled else ())
+        name = "lanes by epoch" if self.order == "lanes" and self.epochs else self.order
+        if self.evaluation and (self.recipe.random or self.recipe.loader_settings().shards > 1):
+            return name + FIXED_BLANKS
+        return name + EACH_TOKEN_ONCE if self._made_exact else name
 
     def _describe_config(self) -> dict[str, object]:
         options = self.recipe.config.as_dict()

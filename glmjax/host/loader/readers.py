@@ -1,6 +1,6 @@
 """What reads a source's rows for the loader."""
 
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -41,6 +41,14 @@ class Reader(Protocol[PlanType]):
 
     def origins(self, plan: PlanType) -> list[list[Origin]]:
         """Say where each row comes from."""
+
+
+@runtime_checkable
+class InexactReader(Protocol):
+    """A reader whose rows suit training without epochs, but miss some tokens and repeat others."""
+
+    def exact(self, evaluation: bool) -> Reader:
+        """Return the reader for evaluation, or else for training by epochs or in order. It may be this one."""
 
 
 class ExampleRows:

@@ -9,6 +9,12 @@ from typing import NamedTuple
 from glmjax.core import checks
 
 VERSION = 1
+EACH_TOKEN_ONCE, FIXED_BLANKS = ", each token once", ", for evaluation"
+"""What follows the name of the order in a run that cuts rows which could be sampled, and in an evaluation."""
+_REMEDIES = {
+    EACH_TOKEN_ONCE: "order='sampled' gives the earlier batches again; 'sequential' without steps also meant epochs=1",
+    FIXED_BLANKS: "evaluation now has the same rows and blanks in every run, so start it again from step 0",
+}
 _LONGEST_VALUE = 80
 
 
@@ -50,7 +56,13 @@ def flatten(settings: Mapping[str, object]) -> Iterator[tuple[str, object]]:
 def changes(then: Mapping[str, object], now: Mapping[str, object]) -> tuple[str, ...]:
     """Say how two sets of flattened settings differ."""
     changed = [name for name in {**now, **then} if now.get(name) != then.get(name)]
-    return tuple(f"{name} was {then.get(name)!r:.100} and is {now.get(name)!r}" for name in changed)
+    return tuple(_change(name, then.get(name), now.get(name)) for name in changed)
+
+
+def _change(name: str, then: object, now: object) -> str:
+    gained = (remedy for mark, remedy in _REMEDIES.items() if mark in str(now) and mark not in str(then))
+    remedy = next(gained, "") if name == "order" else ""
+    return f"{name} was {then!r:.100} and is {now!r}{remedy and f' ({remedy})'}"
 
 
 def save(run: Mapping[str, object], step: int, row: int) -> dict[str, object]:

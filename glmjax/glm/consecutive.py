@@ -1,0 +1,115 @@
+"""GLM's rows for evaluation and for epochs: consecutive stretches, which hold each token of the text once.
+
+The documents lie end to end, with places for eos and ENC between them. Cuts fall at even steps, and each then moves
+back to a sentence's start if one is near. So a row follows from its own two cuts, and any row is as quick to find.
+"""
+
+import numpy as np
+
+from glmjax.core.draws import Stream, chance
+from glmjax.core.flat import boundaries, ranges
+from glmjax.core.rows import Rows
+from glmjax.glm.config import Config
+from glmjax.glm.corpus_text import CorpusText
+from glmjax.glm.rows import EvaluationRows
+from glmjax.host.corpus import Corpus
+from glmjax.host.corpus.checksums import check
+from glmjax.host.loader.excerpts import Excerpts, JoinedText
+from glmjax.host.loader.order import Order, draw
+from glmjax.host.loader.split import Subset
+
+_MARKERS = 2
+"""An ENC and an eos."""
+_SLACK = 12
+"""A cut moves back by up to a row's length divided by this. Changing it changes batches."""
+
+
+def _sure_text(config: Config) -> tuple[int, int]:
+    """Return the longest row of which no blanks displace a token, and what each further document takes from that.
+
+    A full row has no more blanks than its table holds. Nor has it more than its quota of tokens, two for rounding
+    and wrapping around, and one for each document's end.
+    """
+    if not (config.full_rows and config.span_cost):
+        return config.seq_length, 0
+    shares, cost = config.shares, config.span_cost
+    ratio = max(bool(shares["bert"]) * config.bert_ratio, bool(shares["sentence"]) * config.gap_sentence_ratio)
+    by_quota = int((config.seq_length - 2 * cost) / (1 + cost * ratio))
+    length, reserve = max((config.seq_length - cost * config.room.spans, 0), (by_quota, cost))
+    if length <= _MARKERS:
+        raise ValueError(
+            f"full rows of seq_length={config.seq_length} cannot hold every token and its blanks; raise it"
+        )
+    return length, reserve
+
+
+def _most_documents(config: Config, length: int) -> int | None:
+    """Return how many documents a row may hold, or None if as many as fit."""
+    if config.sample_one_document and not config.full_rows:
+        return 1
+    return config.room.segments if config.isolates and config.room.segments < (length + 1) // 3 else None
+
+
+class ConsecutiveRows(CorpusText):
+    """Reads rows `ENC … eos ENC … eos` in the stored order. One that goes on with a document opens with ENC too.
+
+    Where a row may hold only so many documents, each block of so many is cut on its own. Otherwise there is one block.
+    """
+
+    order = Order
+
+    def __init__(self, corpus: Corpus, part: Subset, config: Config, stream: Stream, evaluation: bool) -> None:
+        super().__init__(corpus, config)
+        self.evaluation, self._coins = evaluation, stream.fork("cut")
+        length, reserve = _sure_text(config)
+        self.text = JoinedText(corpus, part, gap=_MARKERS + reserve - self.closed)
+        self._slack = length // _SLACK * (self.has_sentences and config.non_sentence_start < 1)
+
+        block = _most_documents(config, length) or len(part)
+        first = np.arange(0, len(part), block)
+        last = np.minimum(first + block, len(part)) - 1
+        self._start = self.text.places(first)
+        self._stop = self.text.places(last) + self.extents(part[last])[1]
+        has_text = self._stop - self._start > (last - first) * (_MARKERS + reserve)
+        rest = np.maximum(self._stop - self._start - self._slack, 1)  # a block's first cut stays where it is
+        counts = -(-rest // (length - _MARKERS - self._slack))
+        self._step, self._first_row = -(-rest // counts), boundaries(counts * has_text)
+        self.size = int(self._first_row[-1])
+
+    def _cuts(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return [2, rows] for the rows' starts and stops: the document's number in the part, and the offset in it."""
+        block = self._first_row.searchsorted(numbers, "right") - 1
+        nth = numbers - self._first_row[block] + np.arange(2)[:, None]
+        start, stop = self._start[block], self._stop[block]
+        places = np.where(nth > 0, np.minimum(start + self._slack + nth * self._step[block], stop), start)
+        document, member, skip = self.text.find(places.ravel())
+        if self._slack:
+            offset, size = self.extents(document)
+            moves = (skip < size) & (places < stop).ravel()
+            if self.config.non_sentence_start:
+                moves &= ~chance(draw(self._coins, places.ravel()).astype(np.uint32), self.config.non_sentence_start)
+            back = self.distance(offset + skip - 1, -1, np.minimum(skip, self._slack + 1) * moves)
+            skip -= back * (back <= self._slack)
+        return member.reshape(places.shape), skip.reshape(places.shape)
+
+    def plan(self, numbers: np.ndarray) -> Excerpts:
+        """Find the stretches between each row's cuts."""
+        (first, last), (skip, stop) = self._cuts(np.maximum(numbers, 0))
+        counts = (last + 1 - first) * (numbers >= 0)
+        row, member = np.arange(len(numbers)).repeat(counts), ranges(first, counts)
+        document = self.text.part[member]
+        check(self.text.starts, document, 2)
+        offset, whole = self.extents(document)
+        begin, end = skip[row] * (member == first[row]), np.where(member == last[row], stop[row], whole)
+        size = np.minimum(end, whole) - begin
+        kept = size > 0  # a cut may fall between two documents
+        row, size, ends = row[kept], size[kept], (end >= whole)[kept]
+        bounds, before = boundaries(np.bincount(row, minlength=len(numbers))), boundaries(1 + size + ends)
+        width, row_starts = self.config.seq_length, before[bounds]
+        at = row * width + before[:-1] - row_starts[row] + 1
+        lengths = np.diff(row_starts).astype(np.int32)
+        return Excerpts(width, bounds, lengths, document[kept], at, (offset + begin)[kept], size, ends)
+
+    def read(self, excerpts: Excerpts) -> Rows:
+        rows = super().read(excerpts)
+        return EvaluationRows(**vars(rows)) if self.evaluation else rows
