@@ -20,7 +20,7 @@ from glmjax.host.loader.mixture import PERIOD, DataSource, Mixture, check_one_to
 from glmjax.host.loader.order import ORDERS, Order, SampledOrder
 from glmjax.host.loader.packed import PackedRows
 from glmjax.host.loader.readers import ExampleRows, InexactReader, Reader
-from glmjax.host.loader.state import EACH_TOKEN_ONCE, FIXED_BLANKS, Loose
+from glmjax.host.loader.state import EACH_TOKEN_ONCE, UNSHARDED, Loose
 from glmjax.host.ragged import Ragged
 
 
@@ -53,8 +53,6 @@ def choose_order(
     """Check the order and the epochs that a user gave, and take the defaults from the recipe and the part."""
     usual = settings.order or ("sequential" if evaluation else "shuffle")
     order = usual if order is None else checks.choice("order", order, ORDERS)
-    if evaluation and order == "sampled":  # it describes training, and comes along in `replace(part="valid")`
-        order = usual
     epochs = None if epochs is None else checks.integer("epochs", epochs, 1)
     if not evaluation and isinstance(source, Mixture) and source.weighted:
         if epochs is not None:
@@ -95,7 +93,7 @@ class Pipeline:
         readers = list(map(self._reader, names, self.mixture.sources, streams))
         self._sampled = readers[0].order is SampledOrder
         if self.order == "sampled" and self.purpose == "source" and not self._sampled:
-            raise ValueError(f"order='sampled' does not apply to {self.recipe.name} rows; use 'shuffle' or 'random'")
+            raise ValueError("order='sampled' applies only to training on GLM's own rows; omit it, or use 'random'")
         if self.order == "lanes" and (len(readers) > 1 or (self.epochs is None and readers[0].size < self.batch_size)):
             raise ValueError(
                 f"order='lanes' needs one source with a row for each of batch_size={self.batch_size} lanes, "
@@ -201,8 +199,8 @@ class Pipeline:
         if self.order == "sampled":  # no order affected the sampled rows of the first releases
             return Loose("shuffle", lambda: ("sequential", "lanes", "lanes by epoch") if self._sampled else ())
         name = "lanes by epoch" if self.order == "lanes" and self.epochs else self.order
-        if self.evaluation and (self.recipe.random or self.recipe.loader_settings().shards > 1):
-            return name + FIXED_BLANKS
+        if self.evaluation:
+            return name + UNSHARDED if self.recipe.loader_settings().shards > 1 and not self.recipe.random else name
         return name + EACH_TOKEN_ONCE if self._made_exact else name
 
     def _describe_config(self) -> dict[str, object]:

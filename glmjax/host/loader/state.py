@@ -9,12 +9,17 @@ from typing import NamedTuple
 from glmjax.core import checks
 
 VERSION = 1
-EACH_TOKEN_ONCE, FIXED_BLANKS = ", each token once", ", for evaluation"
-"""What follows the name of the order in a run that cuts rows which could be sampled, and in an evaluation."""
+EACH_TOKEN_ONCE, UNSHARDED = ", each token once", ", without shards"
+"""What follows the order's name if rows that could be sampled are not, and if an evaluation ignores shards."""
+_EVALUATE_ANEW = "an evaluation is now the same in every run, so start it again at step 0"
 _REMEDIES = {
-    EACH_TOKEN_ONCE: "order='sampled' gives the earlier batches again; 'sequential' without steps also meant epochs=1",
-    FIXED_BLANKS: "evaluation now has the same rows and blanks in every run, so start it again from step 0",
+    ("order", EACH_TOKEN_ONCE): (
+        "order='sampled' gives the earlier batches again; 'sequential' without steps also meant epochs=1"
+    ),
+    ("order", UNSHARDED): _EVALUATE_ANEW,
+    ("blanks", "by row"): _EVALUATE_ANEW,
 }
+"""What to do if a setting has gained some words since the state was saved."""
 _LONGEST_VALUE = 80
 
 
@@ -60,9 +65,9 @@ def changes(then: Mapping[str, object], now: Mapping[str, object]) -> tuple[str,
 
 
 def _change(name: str, then: object, now: object) -> str:
-    gained = (remedy for mark, remedy in _REMEDIES.items() if mark in str(now) and mark not in str(then))
-    remedy = next(gained, "") if name == "order" else ""
-    return f"{name} was {then!r:.100} and is {now!r}{remedy and f' ({remedy})'}"
+    gained = (key for key in _REMEDIES if key[0] == name and key[1] in str(now) and key[1] not in str(then))
+    remedy = "".join(f" ({_REMEDIES[key]})" for key in gained)
+    return f"{name} was {then!r:.100} and is {now!r}{remedy}"
 
 
 def save(run: Mapping[str, object], step: int, row: int) -> dict[str, object]:
