@@ -1,0 +1,190 @@
+"""Text infilling: each run of chosen words becomes one MASK, and Part B answers the blanks from left to right.
+
+    words   a [b c] d [e]
+    row     a MASK d MASK | sop b c sop e
+
+Blanks whose answers find no room in Part B are not made, so their words stay in the text.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from glmjax.core.batch import Batch
+from glmjax.core.draws import Stream, below
+from glmjax.core.packed import Packed
+from glmjax.core.pairs import Pairs
+from glmjax.core.status import Status
+from glmjax.device.bitset import BitSet
+from glmjax.device.examples import ExampleLayout, window
+from glmjax.device.fusion import materialize
+from glmjax.device.status import status_of
+from glmjax.device.tables import chain, flags, following, iota, offsets, put, take, total
+from glmjax.glm.common_row import AnswerSlots, CommonRow, PartASlots, common_row
+from glmjax.seq2seq.config import InfillConfig
+from glmjax.seq2seq.layout import batch_of, generation_extras, stretch
+from glmjax.seq2seq.rows import FramedPairs, Words
+
+_EVALUATION = Stream.from_seed(0)
+"""A text to generate from has the same blanks in every run, so that scores can be compared."""
+
+
+class Blanked(NamedTuple):
+    """One example, in a row of its own.
+
+    Attributes:
+        text: [W], the ids of Part A and Part B, with -1 for each MASK and sop.
+        text_length, answers_length: How many tokens Part A has without padding, and how many Part B has.
+        status: Its flags.
+    """
+
+    text: Array
+    text_length: Array
+    answers_length: Array
+    status: Array
+
+
+def _draw(config: InfillConfig, starts: Array, words: Array, stream: Stream) -> Array:
+    """Say which tokens are chosen. Each word is, with the chance (words still wanted) / (words left).
+
+    That makes all sets of the right size equally likely, and needs none of the words that the loader left out.
+    """
+    size, word = len(starts), BitSet.where(starts).running_count(len(starts))
+    bits = jnp.stack(stream.pair("word", iota(-(-size // 2))), 1).ravel()[:size]
+    draws = materialize(jnp.where(starts, below(materialize(bits), jnp.maximum(words - word + 1, 1)), -1))
+
+    def step(state: Array, draw: Array) -> Array:
+        """The state is twice the count still wanted, plus 1 inside a chosen word."""
+        wanted = state >> 1
+        return jnp.where(draw < 0, state, 2 * wanted - (draw < wanted))
+
+    return chain(step, 2 * config.chosen_count(words), draws) & 1 == 1
+
+
+def _blank(config: InfillConfig, text: Words, stream: Stream) -> Blanked:
+    """Blank one text."""
+    size, most, index = len(text.tokens), config.src_seq_length, iota(len(text.tokens))
+    stored = jnp.clip(text.lengths, 0, size)
+    chosen = _draw(config, text.starts, text.word_counts, stream) if text.chosen is None else text.chosen
+    members = BitSet.where(chosen & (index < stored))
+    chosen, hidden = members.as_bools(size), members.running_count(size)
+    runs = (members - members.succeeding()).running_count(size)
+
+    # Both limits leave out the last blanks, so two counts say which are made.
+    past_text = index - hidden + runs >= most
+    past_room = (hidden + runs > config.part_b_length) & config.training
+    made = jnp.where(chosen & (past_text | past_room), runs - 1, runs[-1]).min()
+    blanked = total(chosen & (runs <= made))
+    whole = text.lengths - blanked + made
+    text_length = jnp.minimum(stored - blanked + made, most)
+
+    in_a = index - jnp.minimum(hidden, blanked) + jnp.minimum(runs, made)
+    in_b = _separator(config, text_length) + hidden + runs - 1 if config.training else config.width
+    place = jnp.where(chosen & (runs <= made), in_b, jnp.where(in_a < text_length, in_a, config.width))
+    present = text.lengths != 0
+    status = status_of(
+        filler=~present,
+        bad_length=stored != (jnp.minimum(text.lengths, config.width) if config.training else text.lengths),
+        no_loss=(made == 0) & config.training,
+        cut=whole > most,
+    )
+    status |= flags(((chosen & past_room & ~past_text).any(), Status.FEWER_SPANS))
+    return Blanked(put(config.width, materialize(place), text.tokens + 1) - 1, text_length, blanked + made, status)
+
+
+def _separator(config: InfillConfig, text_length: Array) -> Array:
+    return text_length if config.mask_pad_token else jnp.full_like(text_length, config.src_seq_length)
+
+
+def _fill(config: InfillConfig, example: Blanked) -> tuple[CommonRow, Array, Array, Array]:
+    """Return an example's row, its separator, its length, and the index of each blank, padded with -1."""
+    ids, width, index, text = config.ids, config.width, iota(config.width), example.text
+    real = example.status & int(Status.FILLER) == 0
+    separator = _separator(config, example.text_length) * real
+    length = separator + (example.answers_length if config.training else real)
+    masks = BitSet.where(((text < 0) & (index < example.text_length))[: config.src_seq_length])
+    count = config.part_b_length // 2 if config.training else config.src_seq_length
+    blanks = materialize(jnp.where(iota(count) < masks.size, masks.members(count), -1))
+
+    in_answer = (index >= separator) & (index < length)
+    opens = BitSet.where(in_answer & ((text < 0) | (index == separator)))
+    step = index - opens.running_last(width)
+    goes_on = following(in_answer & (text >= 0))
+    part_a = jnp.where(index < example.text_length, jnp.where(text < 0, ids.MASK, text), ids.eos)
+    blank = take(blanks, opens.running_count(width) - 1) if config.training else jnp.maximum(blanks[0], 0)
+    filled = common_row(
+        ids,
+        PartASlots(index < separator, part_a, index),
+        AnswerSlots(in_answer, step, following(text), text, step + goes_on, blank),
+        config.block_position_encoding,
+    )
+    if not config.mask_pad_token:  # the original pads its targets as it does its text
+        filled = filled._replace(targets=jnp.where(index < length, filled.targets, ids.eos))
+    return filled, separator, length, blanks
+
+
+def _marked(config: InfillConfig, row: Pairs | FramedPairs) -> Blanked:
+    """Take a text whose blanks are marked already, by MASK."""
+    length = jnp.clip(row.prompt_lengths, 0, min(len(row.prompts), config.src_seq_length))
+    text, present = window(row.prompts, 0, config.width), row.is_example()
+    bad = length != jnp.minimum(row.prompt_lengths, config.src_seq_length)
+    bad |= (row.answer_lengths < 0) | (row.answer_lengths > len(row.answers))
+    status = status_of(filler=~present, bad_length=bad & present, no_loss=False, cut=length < row.prompt_lengths)
+    return Blanked(jnp.where(text == config.ids.MASK, -1, text), length * present, jnp.int32(0), status)
+
+
+def _packed(config: InfillConfig, row: Packed, stream: Stream) -> Batch:
+    """Lay each example out alone, with the blanks that it has alone, and then join the rows."""
+    texts, stored, (width,) = row.examples, row.stored["lengths"], row.widths
+
+    def alone(text: Words, first: Array) -> tuple[CommonRow, Array, Array, Array]:
+        own = {name: stretch(getattr(texts, name), first, config.width) for name in texts.ragged_fields()}
+        example = _blank(config, text.replace(**own), stream.fork("row", text.index))
+        return *_fill(config, example)[:3], example.status
+
+    per_example = texts.replace(**dict.fromkeys(texts.ragged_fields()))
+    rows, separators, lengths, status = jax.vmap(alone)(per_example, offsets(stored))
+    layout = ExampleLayout(lengths, width)
+    source = layout.spread(iota(len(stored)) * config.width) + layout.position
+
+    def joined(values: Array, padding: int = 0) -> Array:
+        return jnp.where(iota(width) < layout.length, take(materialize(values).ravel(), source), padding)
+
+    positions = jnp.stack([joined(rows.positions[:, 0]), joined(rows.positions[:, 1])])
+    filled = CommonRow(joined(rows.tokens, config.ids.eos), joined(rows.targets), positions)
+    cut, bad, fewer = (status & int(flag) != 0 for flag in (Status.CUT, Status.BAD_LENGTH, Status.FEWER_SPANS))
+    status = layout.status(lengths > 0, cut=cut, bad=bad, no_loss=(lengths == separators).all())
+    return batch_of(
+        config, row, layout, layout.spread(separators), filled, status | flags((fewer.any(), Status.FEWER_SPANS))
+    )
+
+
+def check_rows(config: InfillConfig, examples: object) -> None:
+    """Refuse rows that infilling does not read."""
+    marked = isinstance(examples, Pairs | FramedPairs) and getattr(examples, "blank", None) is None
+    if not (isinstance(examples, Words) or (marked and not config.training)):
+        raise TypeError(
+            f"infilling reads Words, or with data_split='test' Pairs whose prompts hold MASK, "
+            f"got {type(examples).__name__} with data_split={config.data_split!r}"
+        )
+
+
+def build(config: InfillConfig, row: Words | Pairs | FramedPairs | Packed, stream: Stream) -> Batch:
+    """Lay out one row, packed or not."""
+    check_rows(config, row.examples if isinstance(row, Packed) else row)
+    if isinstance(row, Packed):
+        config.check_packing()
+        return _packed(config, row, stream)
+    if not isinstance(row, Words):
+        example, reference = _marked(config, row), (row.answers, row.answer_lengths)
+    elif config.training:  # no row can hold more tokens of a text than its width
+        text = row.replace(**{name: getattr(row, name)[: config.width] for name in row.ragged_fields()})
+        example, reference = _blank(config, text, stream.fork("row", row.index)), (row.tokens, row.lengths)
+    else:
+        number = row.index if row.numbers is None else row.numbers
+        example, reference = _blank(config, row, _EVALUATION.fork("row", number)), (row.tokens, row.lengths)
+    filled, separator, length, blanks = _fill(config, example)
+    extras = None if config.training else generation_extras(config, row, blanks, *reference)
+    return batch_of(config, row, ExampleLayout(length[None], config.width), separator, filled, example.status, extras)

@@ -1,0 +1,99 @@
+"""Finds the texts of a task's examples in flat records, and in the nested ones of SQuAD and CMRC."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from glmjax.host.files import BadRecords, ReadOptions, Record, Source, choose_split, read_records
+from glmjax.host.templates.filling import fill
+from glmjax.host.templates.template import Example, fields_of, from_cell, listed
+from glmjax.seq2seq.config import SharedConfig
+from glmjax.seq2seq.folders import published_records
+from glmjax.seq2seq.published import DATASETS, PublishedData
+from glmjax.seq2seq.tasks import Task
+
+COLUMNS = {
+    "source": ("source", "context", "article", "document", "prompt", "content", "text"),
+    "target": ("target", "summary", "highlights", "completion", "response", "answer"),
+    "answer": ("answers", "answer"),
+}
+"""The columns that may hold a field, best first. Any other field is read from the column of its own name."""
+
+
+class ExampleTexts(NamedTuple):
+    """The text of each of a task's `parts`, and the answers that are right. The first is the target."""
+
+    parts: tuple[str, ...]
+    answers: list[str]
+
+
+def dataset_of(config: SharedConfig) -> PublishedData:
+    """Return the config's data set."""
+    return DATASETS[config.dataset] if config.dataset else PublishedData()
+
+
+def records_of(
+    path: Source,
+    config: SharedConfig,
+    fields: Iterable[str],
+    optional: Iterable[str],
+    bad: BadRecords,
+    reading: ReadOptions,
+) -> Iterator[Record]:
+    """Return the records of the config's split. Of questions, the "source" may be a list of paragraphs."""
+    if (records := published_records(path, config, bad, reading)) is not None:
+        return records
+    columns = {field: COLUMNS.get(field, (field,)) for field in fields}
+    if {"source", "question", "answer"} <= columns.keys():
+        columns["source"], optional = ("paragraphs", *columns["source"]), (*optional, "question", "answer")
+    source = choose_split(path, config.data_split, dataset_of(config).files)
+    return read_records(source, columns, optional=tuple(optional), **reading | {"skip_bad": bad})
+
+
+def questions_of(record: Record) -> list[Record]:
+    """Return a record for each question of an article, or else the record itself."""
+    if not isinstance(record.value.get("source"), list) or "question" in record.value:
+        return [record]
+    return [
+        record._replace(value={"source": paragraph.get("context"), "answer": each.get("answers")} | each)
+        for paragraph in listed({"paragraphs": record.value["source"]}, "paragraphs", dict)
+        for each in listed(paragraph, "qas", dict)
+    ]
+
+
+def _answers(cell: object) -> list[object]:
+    """Return a question's answers, from one text, a list of texts or of objects, or an object with such a list."""
+    if isinstance(cell, str) and cell.lstrip().startswith("{") and (inner := from_cell(f"[{cell}]")) != f"[{cell}]":
+        cell = inner[0]  # an object, as a table's cell holds it
+    elif isinstance(cell, str) and cell.lstrip().startswith("{'text': array("):
+        raise ValueError("answers holds NumPy's printed arrays, which are not data; save it as JSON or Parquet")
+    cell = cell.get("text", [cell]) if isinstance(cell, dict) else from_cell(cell)
+    items = cell if isinstance(cell, list) else [] if cell == "" else [cell]
+    return [item.get("text", item) if isinstance(item, dict) else item for item in items]
+
+
+def texts_of(record: Record, task: Task, config: SharedConfig) -> list[ExampleTexts]:
+    """Return a record's examples: one for each distinct answer, but only one for equal prompts to generate from.
+
+    A question without an answer gives none, unless it is to be answered.
+    """
+    dataset, inputs, outputs = dataset_of(config), set(fields_of(task.parts)), set(fields_of(task.target))
+    needed = inputs | outputs if config.training else inputs
+    variants: list[Example] = [record.value]
+    if "answer" in inputs | outputs and record.value.get("answer") is not None:
+        answers = _answers(record.value["answer"]) or ([task.no_answer] if task.no_answer else [])
+        variants = [record.value | {"answer": each} for each in answers or [None] * ("answer" not in needed)]
+
+    def text(example: Record, field: str) -> str:
+        if field in needed and example.value.get(field) is None:
+            raise record.error(f"{field} is missing. Name its column with --column {field}=NAME, or columns= in Python")
+        return dataset.clean(example.text(field, blank=field not in needed), field in outputs)
+
+    found: dict[tuple[str, ...], dict[str, None]] = {}
+    for variant in variants:
+        example = record._replace(value=variant)
+        example = record._replace(value={field: text(example, field) for field in sorted(inputs | outputs)})
+        *parts, target = (str(part) for part, _ in fill((*task.parts, task.target), example))
+        found.setdefault(tuple(parts), {}).update({target: None} if all(map(example.value.get, outputs)) else {})
+    if config.training:
+        return [ExampleTexts(parts, [target]) for parts, targets in found.items() for target in targets]
+    return [ExampleTexts(parts, list(targets)) for parts, targets in found.items()]
