@@ -18,7 +18,7 @@ from glmjax.device.examples import ExampleLayout
 from glmjax.device.tables import offsets, previous
 from glmjax.glm.common_row import AnswerSlots, PartASlots, common_row
 from glmjax.seq2seq.config import Config
-from glmjax.seq2seq.framing import Frame
+from glmjax.seq2seq.framing import TaskFrame
 from glmjax.seq2seq.layout import batch_of, generation_extras, read
 from glmjax.seq2seq.rows import FramedPairs
 
@@ -43,9 +43,11 @@ class Surround(NamedTuple):
             return cls([], [], config.src_seq_length)
         if not isinstance(examples, Pairs) or examples.cue_lengths is not None:
             raise TypeError(f"the task {config.task!r} reads Pairs without a cue, or what its load or from_parts gives")
-        frame = Frame(config)
+        frame = TaskFrame(config)
         if len(frame.slots) > 1:
-            raise TypeError(f"Pairs hold one prompt, but {config.task!r} has {frame.task.parts}; use from_parts or load")
+            raise TypeError(
+                f"Pairs hold one prompt, but {config.task!r} has {frame.task.parts}; use from_parts or load"
+            )
         sides = frame.pieces[: frame.source], frame.pieces[frame.source :]
         head, tail = ([id_ for piece in side for id_ in piece] for side in sides)
         blank = sum(map(len, frame.pieces[: frame.blank]))
@@ -69,13 +71,13 @@ def build(config: Config, row: Pairs | FramedPairs | Packed) -> Batch:
     """Lay out one row, packed or not."""
     if isinstance(row, Packed):
         config.check_packing()
-    packed = Packed.of_row(row, config.width)
+    packed: Packed = Packed.of_row(row, config.width)
     pairs, around, ids = packed.examples, Surround.of(config, packed.examples), config.ids
     prompts, answers, present = packed.stored["prompt_lengths"], packed.stored["answer_lengths"], pairs.is_example()
     kept, slots = jnp.minimum(prompts, around.room), config.width - config.src_seq_length
     separators = kept + len(around.head + around.tail) if config.mask_pad_token else config.src_seq_length
     layout = ExampleLayout(jnp.where(present, separators + jnp.minimum(answers + 1, slots), 0), packed.widths[0])
-    framed = isinstance(pairs, FramedPairs)
+    framed = not around.head
     blanks = pairs.blank if framed else around.blank + kept * (around.blank >= len(around.head))
 
     separator = separators if isinstance(separators, int) else layout.spread(separators)

@@ -61,7 +61,9 @@ def _stories(folder: AnyPath, split: str, encoding: str, bad: BadRecords) -> Ite
             elif line:
                 section.append(line)
         else:
-            yield Record(str(file), 1, {field: " ".join(sections.get(name, ())) for name, field in _XSUM_FIELDS.items()})
+            yield Record(
+                str(file), 1, {field: " ".join(sections.get(name, ())) for name, field in _XSUM_FIELDS.items()}
+            )
 
 
 def _source_file(folder: AnyPath, entries: dict[str, AnyPath], split: str) -> AnyPath | None:
@@ -78,7 +80,9 @@ def _with_partner(file: AnyPath, training: bool) -> tuple[AnyPath, AnyPath | Non
     """Return the .source and .target files of which `file` is one. Rows to generate from need no targets."""
     if not (match := _ALIGNED.fullmatch(file.name)):
         return None
-    sources, targets = (file.parent / f"{match['stem']}.{side}{match['packing'] or ''}" for side in ("source", "target"))
+    sources, targets = (
+        file.parent / f"{match['stem']}.{side}{match['packing'] or ''}" for side in ("source", "target")
+    )
     for needed in (file, sources, *[targets] * training):
         if not needed.exists():
             raise FileNotFoundError(f"there is no file {needed}; {sources.name} and {targets.name} go together")

@@ -35,7 +35,7 @@ def _first_occurrence(ids: list[int], source: list[int]) -> int:
     return next((at for at, id_ in enumerate(source) if [id_] == ids[:1] and source[at : at + len(ids)] == ids), 0)
 
 
-class Frame:
+class TaskFrame:
     """A config's pattern as pieces of ids.
 
     Attributes:
@@ -108,7 +108,7 @@ def from_parts(
     [50259, 21, 50260, 13, 31, 32]
     """
     checks.made_by("config", config, Config, "seq2seq.preset")
-    frame, sources = Frame(config), []
+    frame, sources = TaskFrame(config), []
     for row, parts in enumerate(part_ids):
         if len(parts) != len(frame.slots) or any(np.ndim(ids) != 1 for ids in parts):
             raise ValueError(f"row {row} of part_ids must have a list of ids for each of {frame.task.parts}")

@@ -27,9 +27,6 @@ from glmjax.seq2seq.config import InfillConfig
 from glmjax.seq2seq.layout import batch_of, generation_extras, stretch
 from glmjax.seq2seq.rows import FramedPairs, Words
 
-_EVALUATION = Stream.from_seed(0)
-"""A text to generate from has the same blanks in every run, so that scores can be compared."""
-
 
 class Blanked(NamedTuple):
     """One example, in a row of its own.
@@ -67,6 +64,7 @@ def _blank(config: InfillConfig, text: Words, stream: Stream) -> Blanked:
     """Blank one text."""
     size, most, index = len(text.tokens), config.src_seq_length, iota(len(text.tokens))
     stored = jnp.clip(text.lengths, 0, size)
+    stream = stream.fork("row", text.index)
     chosen = _draw(config, text.starts, text.word_counts, stream) if text.chosen is None else text.chosen
     members = BitSet.where(chosen & (index < stored))
     chosen, hidden = members.as_bools(size), members.running_count(size)
@@ -141,7 +139,7 @@ def _packed(config: InfillConfig, row: Packed, stream: Stream) -> Batch:
 
     def alone(text: Words, first: Array) -> tuple[CommonRow, Array, Array, Array]:
         own = {name: stretch(getattr(texts, name), first, config.width) for name in texts.ragged_fields()}
-        example = _blank(config, text.replace(**own), stream.fork("row", text.index))
+        example = _blank(config, text.replace(**own), stream)
         return *_fill(config, example)[:3], example.status
 
     per_example = texts.replace(**dict.fromkeys(texts.ragged_fields()))
@@ -177,14 +175,12 @@ def build(config: InfillConfig, row: Words | Pairs | FramedPairs | Packed, strea
     if isinstance(row, Packed):
         config.check_packing()
         return _packed(config, row, stream)
-    if not isinstance(row, Words):
-        example, reference = _marked(config, row), (row.answers, row.answer_lengths)
-    elif config.training:  # no row can hold more tokens of a text than its width
-        text = row.replace(**{name: getattr(row, name)[: config.width] for name in row.ragged_fields()})
-        example, reference = _blank(config, text, stream.fork("row", row.index)), (row.tokens, row.lengths)
+    if isinstance(row, Words):
+        most = config.width if config.training else None  # no training row holds more of a text
+        text = row.replace(**{name: getattr(row, name)[:most] for name in row.ragged_fields()})
+        example, reference = _blank(config, text, stream), (row.tokens, row.lengths)
     else:
-        number = row.index if row.numbers is None else row.numbers
-        example, reference = _blank(config, row, _EVALUATION.fork("row", number)), (row.tokens, row.lengths)
+        example, reference = _marked(config, row), (row.answers, row.answer_lengths)
     filled, separator, length, blanks = _fill(config, example)
     extras = None if config.training else generation_extras(config, row, blanks, *reference)
     return batch_of(config, row, ExampleLayout(length[None], config.width), separator, filled, example.status, extras)

@@ -34,7 +34,9 @@ def read(layout: ExampleLayout, values: Array, first: Array | int) -> Array:
     return take(values, layout.position + (first if isinstance(first, int) else layout.spread(first)))
 
 
-def generation_extras(config: SharedConfig, row: BaseRows, blanks: Array, text: Array, length: Array) -> dict[str, Array]:
+def generation_extras(
+    config: SharedConfig, row: BaseRows, blanks: Array, text: Array, length: Array
+) -> dict[str, Array]:
     """Return the extras of a row to generate from, whose reference is `length` tokens of `text`."""
     present, numbers = row.is_example(), getattr(row, "numbers", None)
     length = jnp.where(present, jnp.clip(length, 0, len(text)), 0)
@@ -63,7 +65,9 @@ def batch_of(
         targets=filled.targets if config.training else jnp.zeros_like(filled.targets),
         weights=scored.astype(jnp.float32),
         positions=filled.positions,
-        mask=Mask.of_row(layout.width, layout.length, layout.start, jnp.minimum(layout.start + separator, layout.width)),
+        mask=Mask.of_row(
+            layout.width, layout.length, layout.start, jnp.minimum(layout.start + separator, layout.width)
+        ),
         lengths=layout.length,
         status=status,
         objective=jnp.int32(0),

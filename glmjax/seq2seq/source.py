@@ -17,7 +17,7 @@ from glmjax.host.ragged import Ragged
 from glmjax.host.templates.template import fields_of
 from glmjax.host.tokenizers import Tokenizer
 from glmjax.seq2seq.config import Config, SharedConfig
-from glmjax.seq2seq.framing import Frame, FramedSource, join, word_ids
+from glmjax.seq2seq.framing import FramedSource, TaskFrame, join, word_ids
 from glmjax.seq2seq.published import encode_with
 from glmjax.seq2seq.records import ExampleTexts, dataset_of, questions_of, records_of, texts_of
 from glmjax.seq2seq.rows import FramedPairs, Words
@@ -101,7 +101,7 @@ class _Reading:
 
     def task(self, path: Source, config: Config, reading: ReadOptions) -> Iterator[FramedPairs | Words]:
         task = TASKS[config.task]
-        inputs, frame = list(fields_of(task.parts)), Frame(config, word_ids(task, self.tokenizer))
+        inputs, frame = list(fields_of(task.parts)), TaskFrame(config, word_ids(task, self.tokenizer))
         outputs = [field for field in fields_of(task.target) if field not in inputs]
         records = records_of(path, config, inputs + outputs, () if config.training else outputs, self.bad, reading)
         questions = (each for _, found in parse_records(records, questions_of, self.bad) for each in found)

@@ -70,7 +70,9 @@ TASKS = {
     "squad": Task(
         pattern=(" {question}", BLANK, Token("."), " {source}"), cut=" {source}", target=" {answer}", no_answer="N/A"
     ),
-    "cmrc": Task(pattern=("问题：{question}答案：", BLANK, "{source}"), cut="{source}", target=" {answer}", blank="MASK"),
+    "cmrc": Task(
+        pattern=("问题：{question}答案：", BLANK, "{source}"), cut="{source}", target=" {answer}", blank="MASK"
+    ),
     "custom": Task(pattern=("{source}", BLANK), cut="{source}", keep="end", eos=True),
     "question": Task(
         pattern=("{source}", " Question:", BLANK, " Answer:", " {answer}"),
