@@ -1,1 +1,8 @@
-"""Language-model scoring: overlapping windows and last words."""
+"""Scoring a language model, GLM or causal: perplexity over overlapping windows, and last-word accuracy."""
+
+import glmjax.scoring.protocol  # noqa: F401  (it registers the recipes)
+from glmjax.scoring.config import LastWordConfig, WikiTextConfig, WindowConfig
+from glmjax.scoring.loading import load
+from glmjax.scoring.presets import PRESETS, preset
+
+__all__ = ["PRESETS", "LastWordConfig", "WikiTextConfig", "WindowConfig", "load", "preset"]
