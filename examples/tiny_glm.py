@@ -3,6 +3,7 @@
 It reads any decoder-only `Batch`. With 1D positions, the table of block positions goes unused.
 """
 
+import functools
 from typing import TypedDict
 
 import jax
@@ -11,7 +12,10 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from glmjax import Batch
+from glmjax import Batch, generate
+
+Cache = list[tuple[Array, Array]]
+"""Each layer's keys and values, both [B, slots, heads, size]."""
 
 
 class Params(TypedDict):
@@ -54,20 +58,30 @@ def _norm(x: Array) -> Array:
     return jax.nn.standardize(x, epsilon=1e-5)
 
 
-def logits(params: Params, batch: Batch) -> Array:
-    """Return [B, W, vocab_size]: at each index, the scores for `batch.targets` at that index."""
-    x = _embed(params["tokens"], batch.tokens)
-    if batch.positions.ndim == 3:
-        x += _embed(params["positions"], batch.positions[:, 0])
-        x += _embed(params["block_positions"], batch.positions[:, 1])
+def _run(
+    params: Params, tokens: Array, positions: Array, visible: Array, cache: Cache | None = None, slot: Array | int = 0
+) -> tuple[Array, Cache]:
+    """Return the logits, and each layer's keys and values. Those of `tokens` join a `cache` from `slot` on."""
+    x = _embed(params["tokens"], tokens)
+    if positions.ndim == 3:
+        x += _embed(params["positions"], positions[:, 0]) + _embed(params["block_positions"], positions[:, 1])
     else:
-        x += _embed(params["positions"], batch.positions)
-    mask = batch.mask.dense()[:, None]  # the same for every head
-    for layer in params["layers"]:
+        x += _embed(params["positions"], positions)
+    kept, mask = [], visible[:, None]  # the same for every head
+    for number, layer in enumerate(params["layers"]):
         query, key, value = jnp.einsum("bwd,cdhe->cbwhe", _norm(x), layer["qkv"])
+        if cache is not None:
+            key = jax.lax.dynamic_update_slice_in_dim(cache[number][0], key, slot, axis=1)
+            value = jax.lax.dynamic_update_slice_in_dim(cache[number][1], value, slot, axis=1)
+        kept.append((key, value))
         x += jnp.einsum("bwhe,hed->bwd", jax.nn.dot_product_attention(query, key, value, mask=mask), layer["out"])
         x += jax.nn.gelu(_norm(x) @ layer["up"]) @ layer["down"]
-    return _norm(x) @ params["tokens"].T
+    return _norm(x) @ params["tokens"].T, kept
+
+
+def logits(params: Params, batch: Batch) -> Array:
+    """Return [B, W, vocab_size]: at each index, the scores for `batch.targets` at that index."""
+    return _run(params, batch.tokens, batch.positions, batch.mask.dense())[0]
 
 
 def loss(params: Params, batch: Batch) -> Array:
@@ -76,3 +90,22 @@ def loss(params: Params, batch: Batch) -> Array:
     chosen = jnp.take_along_axis(scores, batch.targets[..., None], axis=-1)[..., 0]
     total = batch.weights.sum()
     return (batch.weights * (jax.nn.logsumexp(scores, axis=-1) - chosen)).sum() / jnp.where(total > 0, total, 1)
+
+
+def empty_cache(params: Params, rows: int, slots: int) -> Cache:
+    """Return room for `slots` keys and values in each row and layer."""
+    shapes = [(rows, slots, *layer["qkv"].shape[2:]) for layer in params["layers"]]
+    return [(jnp.zeros(shape, jnp.float32), jnp.zeros(shape, jnp.float32)) for shape in shapes]
+
+
+def cached_logits(params: Params, cache: Cache, feed: generate.Feed) -> tuple[Array, Cache]:
+    """Run the tokens of `feed` after those in the cache. This is the model that `generate.decode` takes."""
+    return _run(params, feed.tokens, feed.positions, feed.visible, cache, feed.slot)
+
+
+@jax.jit
+def decode(params: Params, batch: Batch) -> generate.Decoding:
+    """Fill the blanks of a batch of prompts with the likeliest tokens."""
+    state = generate.Decoding.start(batch)
+    cache = empty_cache(params, len(batch), state.slots)
+    return generate.decode(functools.partial(cached_logits, params), cache, state)
