@@ -49,8 +49,8 @@ def preset(
         like: The model's pre-training config, which supplies the ids, `task_mask`, the positions and the lengths.
         tokenizer: Supplies the special ids. Beside `like`, it must be a tokenizer that those of `like` suit.
 
-    >>> preset(like=glm.preset("10B"), out_seq_length=32)
-    Config(vocab_size=50304, task_mask=True, out_seq_length=32)
+    >>> preset(like=glm.preset("roberta_large"), out_seq_length=32)
+    Config(vocab_size=50304, special_ids='roberta', task_mask=True, out_seq_length=32)
     """
     suited = "130B" if isinstance(like, glm130b.Config) else "glm"
     settings = dict(PRESETS[checks.choice("preset", name := name or suited, PRESETS)])

@@ -76,4 +76,4 @@ def test_the_hubs_batches(kind, phase):
         text, positions, mask, *labels = to_numpy(batch, "glm-hub", **record["options"]).values()
         dense = [["".join(map(str, query)) for query in row] for row in mask[:, 0]]
         found = {"text": text.tolist(), "position_id": positions.tolist(), "dense_mask": dense}
-        assert found | {"labels": each.tolist() for each in labels} == expected, record["id"]
+        assert found | ({"labels": labels[0].tolist()} if labels else {}) == expected, record["id"]
