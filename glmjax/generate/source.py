@@ -39,7 +39,7 @@ _CHUNK = 4096
 
 def _marker(config: Config, part: object) -> int:
     """Return the id of a part that is not text."""
-    if isinstance(part, int | np.integer):
+    if isinstance(part, int | np.integer) and not isinstance(part, bool):
         return checks.integer("an id", part, high=(config.id_bound or checks.INT32_MAX) - 1)
     if isinstance(part, dict) and part.keys() == {"blank"}:
         part = BlankKind(checks.choice("blank", part["blank"], [kind.value for kind in BlankKind]))
