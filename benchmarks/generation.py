@@ -82,8 +82,7 @@ def _step_case(config: generate.Config, rows: glmjax.Pairs, shape: str) -> Case:
     """Time the state alone, per step: the stand-in for a model reads all of a feed, and never ends an answer."""
 
     def model(cache: jax.Array, feed: generate.Feed) -> tuple[jax.Array, jax.Array]:
-        tokens, positions, visible, _ = jax.lax.optimization_barrier(feed) if feed.tokens.shape[1] == 1 else feed
-        return jax.numpy.stack([tokens, positions[:, 0] + visible[..., -1]], -1), cache
+        return jax.numpy.stack([feed.tokens, feed.positions.sum(1) + feed.visible.sum(-1)], -1), cache
 
     state = generate.Decoding.start(glmjax.collate(config, rows))
     run = jax.jit(lambda state: generate.decode(model, state.step, state).sampled)

@@ -197,8 +197,11 @@ class Recipe(abc.ABC, Generic[ConfigType]):
     # For decoding
 
     def decoding_settings(self) -> DecodingSettings:
-        """Return the end ids, the limit of steps and the rule for positions, for rows that are `for_generation`."""
-        raise TypeError(f"the {self.name} recipe does not say how its rows are decoded; use the generate recipe")
+        """Return the end ids, the limit of steps and the rule for positions, for rows that are `for_generation`.
+
+        By default positions count on, as in a causal model, and the caller gives the end ids and the limit.
+        """
+        return DecodingSettings(end_ids=(), pad_id=self.export_settings().pad_id or 0, counts_on=True)
 
 
 def recipe_of(config: _Config) -> Recipe[_Config]:

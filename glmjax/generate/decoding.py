@@ -108,6 +108,7 @@ class Decoding:
         Args:
             batch: Rows to generate from, of this recipe or another, such as ChatGLM's with `phase="eval"`.
             max_steps, end_ids: The most tokens of an answer, and the ids that end one, in place of the config's.
+                Chat prompts need both.
         """
         if not (isinstance(batch, Batch) and batch.for_generation and batch.tokens.ndim == 2):
             raise TypeError(
@@ -115,8 +116,8 @@ class Decoding:
                 f"a config with phase='eval', got {type(batch).__name__}"
             )
         settings = recipe_of(batch.config).decoding_settings()
-        if max_steps is None and settings.max_steps is None:
-            raise TypeError("this recipe sets no limit to an answer; pass max_steps=")
+        if (max_steps is None and settings.max_steps is None) or (end_ids is None and not settings.end_ids):
+            raise TypeError("this recipe does not say where an answer ends; pass max_steps= and end_ids=")
         if max_steps is not None:
             settings = settings._replace(max_steps=checks.integer("max_steps", max_steps, 1, MAX_LENGTH))
         if end_ids is not None:

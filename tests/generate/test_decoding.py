@@ -10,7 +10,7 @@ from jax.sharding import AxisType, NamedSharding
 
 import glmjax
 from examples import tiny_glm
-from glmjax import Pairs, Rows, chatglm, generate, glm
+from glmjax import Pairs, Rows, chat, chatglm, generate, glm
 from glmjax.generate import Decoding
 
 IDS = glm.SpecialIds.after(40)
@@ -89,6 +89,18 @@ def test_chatglm_decodes_as_it_was_trained(version):
     state = assert_as_teacher_forcing(glmjax.collate(config.replace(phase="eval"), rows), glmjax.collate(config, rows))
     assert generate.fills(state) == [[[6]], [[7, 8, 9]]]
     assert generate.filled(state) == [[1, 2, 3, 4, 6], [5, 7, 8, 9]]
+
+
+@pytest.mark.slow
+def test_a_chat_prompt_goes_on_causally():
+    config = chat.preset("sft", tokenizer=glmjax.load_tokenizer(), seq_length=WIDTH, phase="eval")
+    talks = [{"messages": [{"role": "user", "content": text}]} for text in ("a", "abc")]
+    batch = glmjax.collate(config, chat.load(talks, config).take(np.arange(2)))
+    with pytest.raises(TypeError, match="pass max_steps= and end_ids="):
+        Decoding.start(batch, max_steps=4)
+    state, first = Decoding.start(batch, max_steps=4, end_ids=[8]), batch.lengths[0].item() - 1
+    state = generate.decode(lambda cache, feed: (jax.nn.one_hot(feed.positions, VOCAB), cache), None, state)
+    assert first == 4 and generate.fills(state) == [[[4, 5, 6, 7]], [[6, 7]]]
 
 
 def echo(cache, feed):
