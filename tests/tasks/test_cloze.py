@@ -17,11 +17,13 @@ import glmjax
 from benchmarks.cloze_original import original_rows
 from glmjax import Status, cloze, glm
 from glmjax.cloze.config import shortened
+from glmjax.cloze.tasks.multitask import MULTI_TASK
 from glmjax.host.files import BadRecord, BadRecords
 from glmjax.host.templates.template import FIRST, FIXED, SECOND
 from glmjax.host.tokenizers import Tokenizer
 from glmjax.interop import to_numpy
 from tests.tasks.helpers import write_lines
+from tests.tasks.original_tasks import ours, theirs
 
 
 class Words(Tokenizer):
@@ -96,7 +98,7 @@ def exported(config, examples):
 
 
 @pytest.mark.parametrize("multi_token", [False, True])
-@pytest.mark.parametrize("name", cloze.TASKS)
+@pytest.mark.parametrize("name", MULTI_TASK)
 def test_rows_equal_the_originals(name, multi_token, tmp_path):
     config, published = CONFIG.replace(task=name, multi_token=multi_token), publish(tmp_path, name)
     examples = cloze.load(tmp_path / cloze.TASKS[name].folder, config, WORDS)
@@ -109,8 +111,63 @@ def test_rows_equal_the_originals(name, multi_token, tmp_path):
             assert columns[column][row].tolist() == wanted.tolist(), (column, examples.origin(row))
 
 
+@pytest.mark.parametrize("name", ["mnli", "qnli", "yahoo", "race"])
+def test_candidates_are_in_the_order_of_the_originals_labels(name, tmp_path):
+    publish(tmp_path, name)
+    folder, reading = tmp_path / MULTI_TASK[name].folder, {"quoted": False} if MULTI_TASK[name].glue else {}
+    found, wanted = ours(name, folder, "train", **reading), theirs(name, folder, "train")
+    assert sorted(found) == sorted(wanted)
+
+
+ARTICLE, FOUR = {"article": "Boats sail."}, ["no", "yes", "late", "never"]
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "published"),
+    [
+        ("mrpc", {"sentence1": "A", "sentence2": "B", "label": 1}, {"#1 String": "A", "#2 String": "B", "Quality": 1}),
+        (
+            "qqp",
+            {"question1": "A", "question2": "B", "label": 1},
+            {"question1": "A", "question2": "B", "is_duplicate": 1},
+        ),
+        (
+            "squad",
+            {"context": "A", "question": "B", "answers": {"text": ["C", "D"]}},
+            {"paragraphs": [{"context": "A", "qas": [{"question": "B", "answers": [{"text": "C"}]}]}]},
+        ),
+        (
+            "race",
+            ARTICLE | {"question": "Do _ ?", "options": FOUR, "answer": "B"},
+            ARTICLE | {"questions": ["Do _ ?"], "options": [FOUR], "answers": ["B"]},
+        ),
+    ],
+)
+def test_hugging_faces_columns_give_the_published_examples(name, row, published):
+    assert ours(name, [row]) == ours(name, [published])
+
+
+@pytest.mark.parametrize(
+    ("name", "record", "cause"),
+    [
+        ("sst2", {"sentence": " ", "label": 1}, "sentence is blank"),
+        ("mnli", {"sentence1": "A", "sentence2": "", "gold_label": "neutral"}, "sentence2 is blank"),
+        ("squad", {"context": "A", "question": "B", "answers": {"text": [""]}}, "answer is blank"),
+        ("race", ARTICLE | {"question": "\n", "options": FOUR, "answer": "B"}, "a question is blank"),
+        ("yahoo", {"label": 1, "title": "", "question": "A", "answer": "B"}, "title is blank"),
+    ],
+)
+def test_blank_text_is_a_bad_record(name, record, cause):
+    with pytest.raises(BadRecord, match=f"record 1: {cause}"):
+        cloze.load([record], cloze.preset(name))
+
+
+def test_a_yahoo_question_needs_only_its_title():
+    assert len(cloze.load([{"label": 1, "title": "Why?", "question": "", "answer": ""}], cloze.preset("yahoo"))) == 6
+
+
 def test_there_are_37_patterns():
-    assert sum(len(task.patterns) for task in cloze.TASKS.values()) == 37
+    assert sum(len(task.patterns) for task in MULTI_TASK.values()) == 37
 
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.sampled_from([FIXED, FIRST, SECOND])), min_size=1), st.integers(0, 30))

@@ -80,3 +80,37 @@ def test_a_glue_task_that_was_saved_again_loses_the_quotes_of_its_writer(name, s
     assert cloze.load(saved, config).digest == cloze.load([{"sentence": text, "label": 1}], config).digest
     (published := tmp_path / "train.tsv").write_text('sentence\tlabel\n"A ""b"""\t1\n')
     assert cloze.load(published, config).digest == cloze.load([{"sentence": '"A ""b"""', "label": 1}], config).digest
+
+
+def test_integer_labels_are_read_by_the_names_in_the_sources_features(tmp_path):
+    import datasets
+    import pyarrow.feather
+
+    def numbered(*names):
+        rows = {"premise": ["Wet."] * 3, "hypothesis": ["Rain."] * 3, "label": [names.index(name) for name in labels]}
+        return datasets.Dataset.from_dict(rows).cast_column("label", datasets.ClassLabel(names=list(names)))
+
+    labels, config = ("neutral", "contradiction", "entailment"), cloze.preset("mnli")
+    named = [{"sentence1": "Wet.", "sentence2": "Rain.", "gold_label": label} for label in labels]
+    dataset = numbered("entailment", "neutral", "contradiction")
+    dataset.to_parquet(tmp_path / "a.parquet")
+    dataset.save_to_disk(tmp_path / "saved")
+    pyarrow.feather.write_feather(dataset.data.table, tmp_path / "a.feather")
+    for source in (dataset, dataset.to_iterable_dataset(), dataset.data.table, *tmp_path.iterdir()):
+        assert cloze.load(source, config).digest == cloze.load(named, config).digest, source
+    both = [dataset.rename_column("label", "y"), numbered(*labels).rename_column("label", "y")]
+    assert cloze.load(both, config, columns={"gold_label": "y"}).digest == cloze.load(named * 2, config).digest
+    with pytest.raises(BadRecord, match=r"record 1: gold_label must be .*got '1'\. Data sets number these"):
+        cloze.load(dataset.to_list(), config)
+
+
+def test_names_that_a_task_does_not_know_leave_the_numbers():
+    import datasets
+
+    def digest(task, field, labels, names=None):
+        dataset = datasets.Dataset.from_dict({field: ["Dull.", "Fine."], "label": labels})
+        source = dataset.cast_column("label", datasets.ClassLabel(names=names)) if names else dataset
+        return cloze.load(source, cloze.preset(task)).digest
+
+    assert digest("sst2", "sentence", [0, 1], ["negative", "positive"]) == digest("sst2", "sentence", [0, 1])
+    assert digest("yelp-polarity", "text", [0, 1], ["1", "2"]) == digest("yelp-polarity", "text", [1, 2])

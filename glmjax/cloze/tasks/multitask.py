@@ -5,7 +5,7 @@ import reprlib
 from collections.abc import Iterator
 
 from glmjax.cloze.tasks.types import BLANK, Pattern, Task, cut, with_words
-from glmjax.host.templates.template import Example, OneOf, Pick, Template, listed
+from glmjax.host.templates.template import Example, OneOf, Pick, Template, from_cell, listed
 
 
 def _numbered(words: str, first: int = 1) -> dict[int, str]:
@@ -37,6 +37,10 @@ def _topics(head: str, body: str, kind: str, words: str) -> tuple[Pattern, ...]:
 
 
 def _squad(record: Example) -> Iterator[Example]:
+    if "question" in record:  # Hugging Face's row, whose answers are {"text": [...]}
+        answers = listed(record.get("answers"), "text", str) or ["N/A"]
+        yield record | {"context": record["paragraphs"], "answer": answers[0]}
+        return
     for paragraph in listed(record, "paragraphs", dict):
         for question in listed(paragraph, "qas", dict):
             answers = listed(question, "answers", dict) or [{"text": "N/A"}]
@@ -45,17 +49,22 @@ def _squad(record: Example) -> Iterator[Example]:
 
 
 def _race(record: Example) -> Iterator[Example]:
+    if flat := isinstance(from_cell(record["questions"]), str):  # Hugging Face's row has one question
+        record = record | {"questions": [record["questions"]], "options": [from_cell(record["options"])]}
+        record["answers"] = [record.get("answers", "")]
     questions, options = listed(record, "questions", str), listed(record, "options", list)
     answers = listed(record, "answers", str) if "answers" in record else [""] * len(questions)
     if len(set(counts := [len(questions), len(options), len(answers)])) > 1:
         raise ValueError(f"questions, options and answers must be equally many, got {counts}")
     for number, (question, choices, letter) in enumerate(zip(questions, options, answers, strict=True)):
+        if not question.strip():
+            raise ValueError("a question is blank")
         letters = list("ABCD"[: len(choices)])
         if (letter := letter.strip().upper()) and letter not in letters:
             raise ValueError(f"an answer must be one of {', '.join(letters)}, got {reprlib.repr(letter)}")
         before, gap, after = f" {question}".partition("_")
         parts = {"question": question, "before": before.rstrip(), "gap": gap, "after": after, "options": choices}
-        place = {"idx": {"article": record.get("idx"), "question": number}}
+        place = {"idx": {"article": record.get("idx"), "question": None if flat else number}}
         yield parts | place | {"article": record["article"], "answer": letters.index(letter) if letter else None}
 
 
@@ -82,6 +91,7 @@ MULTI_TASK: dict[str, Task] = {
             {"contradiction": "No", "entailment": "Yes", "neutral": "Maybe"},
         ),
         glue=True,
+        aliases={"sentence1": ("premise",), "sentence2": ("hypothesis",), "gold_label": ("label",)},
         folder="MNLI",
         files={"train": "train.tsv", "dev": "dev_matched.tsv", "test": "test_matched.tsv"},
     ),
@@ -103,6 +113,7 @@ MULTI_TASK: dict[str, Task] = {
             _NO_YES,
         ),
         glue=True,
+        aliases={"#1 String": ("sentence1",), "#2 String": ("sentence2",), "Quality": ("label",)},
         folder="MRPC",
     ),
     "qnli": Task(
@@ -126,6 +137,7 @@ MULTI_TASK: dict[str, Task] = {
             [(_ONE, " Do you mean ", _OTHER, BLANK, "."), (_ONE, BLANK, ", ", _OTHER)], "is_duplicate", _NO_YES
         ),
         glue=True,
+        aliases={"is_duplicate": ("label",)},
         folder="QQP",
     ),
     "sst2": Task(
@@ -152,12 +164,15 @@ MULTI_TASK: dict[str, Task] = {
             "Society Science Health Education Computer Sports Business Entertainment Relationship Politics",
         ),
         names=("label", "title", "question", "answer"),
+        may_be_blank=("question", "answer"),
         folder="Yahoo",
     ),
     "squad": Task(
         patterns=(Pattern((cut("{context}"), " {question}", BLANK, "."), " {answer}"),),
         examples=_squad,
         fields=("paragraphs",),
+        optional=("question", "answers", "idx"),
+        aliases={"paragraphs": ("context",)},
         folder="SQuAD",
         files={"train": "train-v2.0.json", "dev": "dev-v2.0.json"},
     ),
@@ -168,7 +183,8 @@ MULTI_TASK: dict[str, Task] = {
         ),
         examples=_race,
         fields=("article", "questions", "options"),
-        optional=("answers",),
+        optional=("answers", "idx"),
+        aliases={"questions": ("question",), "answers": ("answer",), "idx": ("example_id",)},
         folder="RACE",
         files={"train": "train", "dev": "dev", "test": "test"},
     ),

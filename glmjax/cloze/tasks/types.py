@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from glmjax.host.files import Record
@@ -101,6 +101,17 @@ def _one_text(answer: Template, example: Record) -> str:
     return text
 
 
+def _always_shown(parts: Template) -> Iterator[str]:
+    """Yield the fields whose text every example shows: those outside `Pick`, `OneOf` and `Each`."""
+    if isinstance(parts, str):
+        yield from fields_of(parts)
+    elif isinstance(parts, Role):
+        yield from _always_shown(parts.body)
+    elif isinstance(parts, tuple | list):
+        for part in parts:
+            yield from _always_shown(part)
+
+
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Task(BaseTask):
     """A cloze task: its patterns, and how its files are read.
@@ -109,6 +120,7 @@ class Task(BaseTask):
         folder: The task's folder in the original's data directory.
         files: Each split's file or folder in it.
         glue: Whether all quotes are text in files that have one of GLUE's names, such as train.tsv.
+        may_be_blank: The fields whose text may be empty. In any other, that makes a bad record.
         length_penalty: By default, a candidate's score is divided by its length to this power.
 
     >>> task = Task(patterns=(Pattern((cut("{text}"), " Topic:", BLANK), " {topic}"),), folder="News")
@@ -122,12 +134,25 @@ class Task(BaseTask):
     files: Mapping[str, str] = dataclasses.field(
         default_factory=lambda: {split: f"{split}.tsv" for split in ("train", "dev", "test")}
     )
+    may_be_blank: tuple[str, ...] = ()
     length_penalty: float = 0.0
 
     def __post_init__(self) -> None:
         if not self.patterns or not all(isinstance(pattern, Pattern) for pattern in self.patterns):
             raise TypeError(f"patterns must be a list of Pattern, got {self.patterns!r:.80}")
         list(fields_of(self.patterns))
+
+    def columns_of(self, field: str) -> tuple[str, ...]:
+        return super().columns_of(field) + ("index", "id") * (field == "idx")
+
+    @functools.cached_property
+    def texts(self) -> tuple[str, ...]:
+        shown = dict.fromkeys(_always_shown(self.patterns))
+        return tuple(field for field in shown if field not in self.may_be_blank)
+
+    @functools.cached_property
+    def verbalizers(self) -> dict[str, Pick]:
+        return {answer.field: answer for _, answer in self.patterns if isinstance(answer, Pick)}
 
     @functools.cached_property
     def label_fields(self) -> list[str]:

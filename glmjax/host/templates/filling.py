@@ -9,8 +9,10 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from glmjax.core.flat import exclusive_sum, ranges
-from glmjax.host.files import ReadOptions, Record, Source, read_records
+from glmjax.host.files import ReadOptions, Record, Source, find_inputs, read_records
+from glmjax.host.files.fields import Fields
 from glmjax.host.loading import WrongData
+from glmjax.host.templates.class_labels import label_names, with_names
 from glmjax.host.templates.template import (
     FILTERS,
     FIXED,
@@ -22,6 +24,7 @@ from glmjax.host.templates.template import (
     Template,
     Token,
     from_cell,
+    is_label,
     label_value,
     listed,
     parsed,
@@ -38,14 +41,26 @@ def records_of(
 ) -> Iterator[Record]:
     """Return the records of a task's files. Its templates read `fields`, and can do without `optional`."""
     if task.examples is not None:
-        fields, optional = task.fields, [field for field in optional if field == "idx" and task.fields]
-    reading = {"names": task.names, "quoted": task.quoted, **reading}
-    return read_records(path, list(dict.fromkeys(fields)), optional=(*task.optional, *optional), **reading)
+        fields, optional = task.fields, ()
+    optional, reading = (*task.optional, *optional), {"names": task.names, "quoted": task.quoted, **reading}
+    wanted = {field: task.columns_of(field) for field in (*fields, *optional)}
+    inputs, columns = find_inputs(path), Fields(wanted, optional, reading.get("columns"))
+    names = [label_names(part, columns, task.verbalizers) for part in inputs]
+    if not any(names):
+        return read_records(inputs, wanted, optional=optional, **reading)
+    return (
+        with_names(record, named)
+        for part, named in zip(inputs, names, strict=True)
+        for record in read_records(part, wanted, optional=optional, **reading)
+    )
 
 
 def examples_of(task: BaseTask, record: Record, training: bool = False) -> Iterator[Record]:
     """Yield a record's examples, each with the record's place. Set `training` for the split "train"."""
     for example in (record.value,) if task.examples is None else task.examples(record.value):
+        for field in task.texts:
+            if isinstance(text := example.get(field), str) and (not text or text.isspace()):
+                raise record.error(f"{field} is blank")
         for each in task.training(example) if training and task.training else (example,):
             yield record if each is record.value else record._replace(value=each)
 
@@ -89,9 +104,7 @@ def fill(template: Template, record: Record, role: int = FIXED) -> FilledParts:
 def has_label(record: Record, field: str, pick: Pick | None = None) -> bool:
     """Say whether a label is given. Test files leave it out, or have "" or -1, unless that is a label of `pick`."""
     label = record.value.get(field)
-    if label is None or isinstance(label, list):
-        return label is not None
-    return label_value(str(label)) not in ("", -1) or (pick is not None and pick.key(str(label).strip()) is not None)
+    return is_label(label) or (label is not None and pick is not None and pick.key(str(label).strip()) is not None)
 
 
 def items_of(choices: OneOf, record: Record) -> list[Record]:
@@ -126,6 +139,8 @@ def picked_key(pick: Pick, record: Record) -> str:
     if label_value(label) == 0 and "1" in pick.options:
         # Skipping such records would leave the others with their neighbour's word.
         raise WrongData(record.error(f"{cause}. If these labels count from 0, add 1 to them all"))
+    if is_label(label) and isinstance(label_value(label), int) and not any(map(str.isdigit, pick.options)):
+        cause += ". Data sets number these labels differently: write the names, or give a source whose features do"
     raise record.error(cause)
 
 

@@ -41,6 +41,7 @@ FILTERS: dict[str, Callable[[str], str]] = {
     "no_backslash": lambda text: text.replace("\\", " "),
     "no_escapes": lambda text: text.replace("\\n", " ").replace("\\", " "),
     "no_final_punctuation": lambda text: text.rstrip(string.punctuation),
+    "no_final_space": str.rstrip,
     "lower_first": lambda text: text[:1].lower() + text[1:],
     "tidy": _tidy,
     "spaces": lambda text: text.replace("\u3000", " "),
@@ -52,6 +53,11 @@ def label_value(label: str) -> str | int:
     """Return a whole number in any spelling as an int, and other text in one letter case."""
     whole = re.fullmatch(r"\s*([-+]?[0-9]{1,18})(\.0*)?\s*", label)
     return int(whole[1]) if whole else label.strip().casefold()
+
+
+def is_label(value: object) -> bool:
+    """Say whether a label's cell holds one. Test files leave it out or empty, or write -1."""
+    return value is not None and label_value(str(value)) not in ("", -1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -197,6 +203,7 @@ class BaseTask:
         fields: With `examples`, the fields that it needs. Without any, it gets whatever the file holds.
         training: Turns an example into those that training uses in its place: several, or none.
         optional: Fields that a record may lack.
+        aliases: For some fields, other columns that may hold them.
         names, quoted: As `read_records` takes them.
     """
 
@@ -204,8 +211,23 @@ class BaseTask:
     fields: tuple[str, ...] = ()
     training: Callable[[Example], Iterator[Example]] | None = None
     optional: tuple[str, ...] = ()
+    aliases: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     names: tuple[str, ...] | None = None
     quoted: bool | None = None
+
+    def columns_of(self, field: str) -> tuple[str, ...]:
+        """Return the columns that may hold a field, best first."""
+        return field, *self.aliases.get(field, ())
+
+    @functools.cached_property
+    def texts(self) -> tuple[str, ...]:
+        """The fields of an example that must not be blank."""
+        return ()
+
+    @functools.cached_property
+    def verbalizers(self) -> dict[str, Pick]:
+        """For each field of labels, its words. If they know a source's names for its labels, those are read."""
+        return {}
 
 
 def from_cell(value: Any) -> Any:
