@@ -11,6 +11,7 @@ from glmjax.cli.terminal import note
 TRAINER_NAMES = (
     *("glm", "glm-130b", "mindformers", "chatglm-hf", "mindformers-gpt", "mindformers-packed"),
     *("pangu", "megatron", "megatron-packed", "cpm2", "hf"),
+    *("glm-choices", "glm-choices-fast", "glm-choices-single"),
 )
 """Those of `interop.TRAINERS`, which the help cannot import without JAX."""
 

@@ -6,14 +6,14 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 
 from glmjax.cloze.config import MARKERS, MAX_PARTS, Config, shortened
-from glmjax.cloze.tasks import TASKS, Pattern
+from glmjax.cloze.tasks import TASKS, Pattern, Task
 from glmjax.core import checks
 from glmjax.core.flat import pad
 from glmjax.core.parts import Parts
@@ -107,15 +107,38 @@ class ClozeExamples(Examples):
         return f"{self.records[example].origin}, pattern {pattern}"
 
 
-def _row(pattern: Pattern, example: Record) -> FilledParts:
-    """Return a pattern's parts, filled up with empty ones, and then its answer."""
-    parts, answer = fill(pattern.parts, example), fill(pattern.answer, example)
-    if len(parts) > MAX_PARTS or len(answer) != 1 or sum(role == BLANK for _, role in parts) != 1:
+def parts_of(pattern: Pattern, example: Record) -> FilledParts:
+    """Return a pattern's parts, filled up with empty ones."""
+    parts = fill(pattern.parts, example)
+    if len(parts) > MAX_PARTS or sum(role == BLANK for _, role in parts) != 1:
         raise TypeError(f"a pattern needs one BLANK, at most {MAX_PARTS} parts and an answer of one, got {pattern}")
-    return parts + [("", 0)] * (MAX_PARTS - len(parts)) + answer
+    return parts + [("", 0)] * (MAX_PARTS - len(parts))
 
 
-def _is_one_token(answer: Template, tokenizer: Tokenizer) -> bool:
+def _row(pattern: Pattern, example: Record) -> FilledParts:
+    """Return a pattern's parts, and then its answer."""
+    parts, answer = parts_of(pattern, example), fill(pattern.answer, example)
+    if len(answer) != 1:
+        raise TypeError(f"a pattern needs one BLANK and an answer of one part, got {pattern}")
+    return parts + answer
+
+
+def task_records(
+    path: Source,
+    task: Task,
+    split: str,
+    fields: Iterable[str],
+    optional: Collection[str],
+    **reading: Unpack[ReadOptions],
+) -> Iterator[Record]:
+    """Return the records of a task's split, as `records_of` does."""
+    files = find_inputs(choose_split(path, split, task.files))
+    if task.glue and all(_GLUE_FILE.search(file.name) for file in files):
+        reading.setdefault("quoted", False)
+    return records_of(files, task, fields, optional, **reading)
+
+
+def is_one_token(answer: Template, tokenizer: Tokenizer) -> bool:
     """Say whether an answer is a verbalizer each of whose words is one token."""
     if not isinstance(answer, Pick) or len(set(fields_of(answer))) > 1:
         return False
@@ -143,17 +166,15 @@ def load(
     if config.task is None:
         raise TypeError(f"config must name a task, as cloze.preset('mnli') does, got {config!r:.80}")
     tokenizer, task = tokenizer_for(config, tokenizer), TASKS[config.task]
-    files = find_inputs(choose_split(path, config.data_split, task.files))
-    if task.glue and all(_GLUE_FILE.search(file.name) for file in files):
-        reading.setdefault("quoted", False)
 
     def rows_of(record: Record) -> list[FilledParts]:
-        return [_row(pattern, example) for example in examples_of(task, record) for pattern in task.patterns]
+        examples = examples_of(task, record, config.phase == "train")
+        return [_row(pattern, example) for example in examples for pattern in task.patterns]
 
     distinct, roles, places = DistinctParts(), array.array("b"), []
     with skipping(reading.get("skip_bad", False)) as bad:
         reading["skip_bad"] = bad
-        records = records_of(files, task, fields_of(task.patterns), (), **reading)
+        records = task_records(path, task, config.data_split, fields_of(task.patterns), (), **reading)
         for record, rows in parse_records(records, rows_of, bad):
             for row in rows:
                 distinct.add(row)
@@ -161,7 +182,7 @@ def load(
             places += [record._replace(value=None)] * (len(rows) // len(task.patterns))
         if places:
             tables = np.asarray(distinct.numbers).reshape(-1, MAX_PARTS + 1), np.asarray(roles).reshape(-1, MAX_PARTS)
-            closed = [config.multi_token or not _is_one_token(answer, tokenizer) for _, answer in task.patterns]
+            closed = [config.multi_token or not is_one_token(answer, tokenizer) for _, answer in task.patterns]
             examples = ClozeExamples(config, distinct.encode(tokenizer, {}), *tables, np.array(closed), places)
             if len(examples := examples.without_overlong(bad)):
                 return finish(examples, config, tokenizer)

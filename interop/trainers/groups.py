@@ -11,13 +11,17 @@ from glmjax.host.contexts import repeat_contexts
 from glmjax.interop.answers import TABLES, Sequences, batch_numbers, batch_tables
 from glmjax.interop.arrays import real_tokens
 from glmjax.interop.convention import Columns, Int32Column, Trainer, settings_of
-from glmjax.interop.trainers import causal, hf
+from glmjax.interop.trainers import causal, glm, glm_choices, hf
 from glmjax.interop.unpack import unpack
 
 
 def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
     """Only `hf`'s square mask keeps a shared prompt. Everywhere else each answer is a segment with its own copy."""
     assert isinstance(batch, Batch)
+    if glm_choices.reads_choices(trainer):
+        return trainer.columns(trainer, batch)
+    if batch.positions.ndim == 3 and trainer.columns in (glm.columns, hf.columns):
+        trainer.refuse("GLM's choices", "export them to 'glm-choices', which keeps shared rows with packing='square'")
     batch = dataclasses.replace(batch, packed=True)  # even one group a row is several sequences
     if trainer.columns is hf.columns:
         return _hf(trainer, batch) | batch_tables(batch)
