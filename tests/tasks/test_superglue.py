@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from glmjax import cloze
-from glmjax.cloze.tasks import Candidates, candidates
+from glmjax.cloze.tasks import CandidateTexts, candidates
 from glmjax.cloze.tasks.superglue import SUPERGLUE
 from glmjax.host.files import BadRecord, Record
 from glmjax.host.templates.template import OneOf
@@ -190,4 +190,4 @@ def test_any_value_in_any_place_is_read_or_is_a_bad_record(name, flat, value, da
 )
 def test_a_label_is_a_place_or_a_list_of_places(label, right):
     pattern, example = cloze.Pattern(cloze.BLANK, OneOf("ends")), {"ends": ["up", 4], "label": label}
-    assert candidates(pattern, Record("a", 1, example)) == Candidates([" up", " 4"], right)
+    assert candidates(pattern, Record("a", 1, example)) == CandidateTexts([" up", " 4"], right)

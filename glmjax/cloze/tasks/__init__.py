@@ -5,8 +5,8 @@ Released checkpoints depend on each space in the patterns, and on where one part
 
 from glmjax.cloze.tasks.multitask import MULTI_TASK
 from glmjax.cloze.tasks.superglue import SUPERGLUE
-from glmjax.cloze.tasks.types import BLANK, Candidates, Pattern, Task, candidates, cut
+from glmjax.cloze.tasks.types import BLANK, CandidateTexts, Pattern, Task, candidates, cut
 
 TASKS: dict[str, Task] = MULTI_TASK | SUPERGLUE
 
-__all__ = ["BLANK", "TASKS", "Candidates", "Pattern", "Task", "candidates", "cut"]
+__all__ = ["BLANK", "TASKS", "CandidateTexts", "Pattern", "Task", "candidates", "cut"]

@@ -59,7 +59,7 @@ def with_words(
     return tuple(Pattern(form, answer) for answer in answers for form in forms)
 
 
-class Candidates(NamedTuple):
+class CandidateTexts(NamedTuple):
     """What may fill an example's blank.
 
     Attributes:
@@ -71,27 +71,27 @@ class Candidates(NamedTuple):
     right: list[bool] | None
 
 
-def candidates(pattern: Pattern, example: Record) -> Candidates:
+def candidates(pattern: Pattern, example: Record) -> CandidateTexts:
     """Return an example's candidates. A label that is missing, null, empty or -1 counts as none.
 
     An answer that is plain text, as SQuAD's, is its own only candidate, so the example must have it.
 
     >>> pattern = Pattern(("{text}", BLANK), OneOf("endings", label="label"))
     >>> candidates(pattern, Record("a.jsonl", 1, {"endings": ["up", "down"], "label": 1}))
-    Candidates(texts=[' up', ' down'], right=[False, True])
+    CandidateTexts(texts=[' up', ' down'], right=[False, True])
     >>> candidates(Pattern(BLANK, Pick("label", {0: " No", 1: " Yes"})), Record("a.jsonl", 1, {"label": -1}))
-    Candidates(texts=[' No', ' Yes'], right=None)
+    CandidateTexts(texts=[' No', ' Yes'], right=None)
     """
     answer = pattern.answer
     if isinstance(answer, OneOf):
         texts = [_one_text(answer.body, item) for item in items_of(answer, example)]
         right = right_items(answer, example, len(texts))
-        return Candidates(texts, None if right is None else [number in right for number in range(len(texts))])
+        return CandidateTexts(texts, None if right is None else [number in right for number in range(len(texts))])
     if isinstance(answer, Pick):
         texts = [_one_text(option, example) for option in answer.options.values()]
         key = picked_key(answer, example) if has_label(example, answer.field, answer) else None
-        return Candidates(texts, None if key is None else [each == key for each in answer.options])
-    return Candidates([_one_text(answer, example)], [True])
+        return CandidateTexts(texts, None if key is None else [each == key for each in answer.options])
+    return CandidateTexts([_one_text(answer, example)], [True])
 
 
 def _one_text(answer: Template, example: Record) -> str:
