@@ -63,7 +63,7 @@ class ScoringRecipe(UseRecipe[_Scoring], abc.ABC):
         return super().made_for() | {"seq_length": config.seq_length, "causal": config.causal, "bos_id": config.bos_id}
 
     def export_settings(self) -> ExportSettings:
-        return ExportSettings() if self.config.causal else super().export_settings()
+        return ExportSettings(trainers=("glm-scoring",) if self.config.causal else ("glm-scoring", "glm"))
 
 
 class WindowRecipe(ScoringRecipe[WindowConfig]):

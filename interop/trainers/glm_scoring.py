@@ -2,29 +2,22 @@
 
 from glmjax.core.batch import AnyBatch
 from glmjax.interop.arrays import arange, array_module
-from glmjax.interop.convention import Columns, Trainer
-from glmjax.interop.square import looks_back_only
+from glmjax.interop.convention import Columns, Trainer, settings_of
 from glmjax.interop.trainers import glm
-from glmjax.interop.unpack import may_be_joined
 
 _NO_ID = -1
 
 
 def perplexity(trainer: Trainer, batch: AnyBatch) -> Columns:
     """Without `--block-lm` the code gets the text with its last target, and shifts it and the loss mask itself."""
-    trainer.need_decoder_only(batch)
-    if not batch.labelled or batch.labels_in_place or may_be_joined(batch):
-        trainer.refuse("prompts, masked tokens or several texts in a row", "build the batch with a scoring preset")
+    if "glm-scoring" not in settings_of(batch).trainers:
+        trainer.refuse("a batch that no scoring config built", "choose this recipe's trainer, or 'hf'")
     if batch.positions.ndim == 3:
         return {name: column for name, column in glm.columns(trainer, batch).items() if name != "mode"}
-    if not looks_back_only(batch.mask):
-        trainer.refuse("a two-way prefix without GLM's two rows of positions", "export to 'hf'")
     xp, width = array_module(batch.tokens), trainer.width(batch.lengths, batch.tokens)
     scored = trainer.scored(batch.weights[:, :width])
-    is_input = arange(width, batch.lengths) + 1 < batch.lengths[:, None]
-    later = xp.where(is_input, xp.roll(batch.tokens[:, :width], -1, 1), batch.targets[:, :width])
     return {
-        "text": xp.concat([batch.tokens[:, :1], later], axis=1),
+        "text": xp.concat([batch.tokens[:, :1], batch.targets[:, :width]], axis=1),
         "loss_mask": xp.concat([xp.zeros_like(scored[:, :1]), scored], axis=1),
     }
 
