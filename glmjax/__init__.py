@@ -20,6 +20,7 @@ _HOMES = {
     "Batch": "core.batch",
     "Corpus": "host.corpus",
     "Loader": "host.loader",
+    "LossTotals": "core.losses",
     "Mask": "core.mask",
     "Mixture": "host.loader",
     "Pairs": "core.pairs",
@@ -31,6 +32,7 @@ _HOMES = {
     "filter_english": "host.corpus",
     "load_mindrecord": "host.stored",
     "load_tokenizer": "host.tokenizers",
+    "loss_totals": "core.losses",
     "pack": "host.packing",
     "prepare": "host.corpus",
     "sample_text": "host.sample",
@@ -42,6 +44,8 @@ if TYPE_CHECKING:
     from glmjax.core.batch import Batch as Batch
     from glmjax.core.batch import Seq2SeqBatch as Seq2SeqBatch
     from glmjax.core.collate import collate as collate
+    from glmjax.core.losses import LossTotals as LossTotals
+    from glmjax.core.losses import loss_totals as loss_totals
     from glmjax.core.mask import Mask as Mask
     from glmjax.core.pairs import Pairs as Pairs
     from glmjax.core.rows import Rows as Rows
