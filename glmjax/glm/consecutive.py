@@ -63,7 +63,8 @@ class ConsecutiveRows(CorpusText):
         self.evaluation, self._coins = evaluation, stream.fork("cut")
         length, reserve = _sure_text(config)
         self.text = JoinedText(corpus, part, gap=_MARKERS + reserve - self.closed)
-        self._slack = length // _SLACK * (self.has_sentences and config.non_sentence_start < 1)
+        at_sentences = self.has_sentences and config.non_sentence_start < 1 and not config.full_rows
+        self._slack = length // _SLACK * at_sentences  # full rows would rather be full
 
         block = _most_documents(config, length) or len(part)
         first = np.arange(0, len(part), block)
