@@ -28,11 +28,14 @@ from glmjax.seq2seq.layout import batch_of, generation_extras, stretch
 from glmjax.seq2seq.rows import FramedPairs, Words
 
 
+_LANES = 32
+
+
 class Blanked(NamedTuple):
-    """One example, in a row of its own.
+    """One example.
 
     Attributes:
-        text: [W], the ids of Part A and Part B, with -1 for each MASK and sop.
+        text: [W], the ids of Part A, and from `src_seq_length` on those of Part B. Each MASK and sop is -1.
         text_length, answers_length: How many tokens Part A has without padding, and how many Part B has.
         status: Its flags.
     """
@@ -43,21 +46,33 @@ class Blanked(NamedTuple):
     status: Array
 
 
+def _half_draws(stream: Stream, size: int) -> Array:
+    """Return 16 random bits for each of `size` tokens, four from one counter, whatever the row's width."""
+    blocks, part = -(-size // (4 * _LANES)), iota(4)[None, :, None]
+    first, second = (
+        materialize(each).reshape(blocks, 1, _LANES) for each in stream.pair("word", iota(blocks * _LANES))
+    )
+    halves = jnp.where(part < 2, first, second) >> (16 * (part & 1)).astype(jnp.uint32)
+    return materialize(halves.astype(jnp.uint16)).ravel()[:size]
+
+
 def _draw(config: InfillConfig, starts: Array, words: Array, stream: Stream) -> Array:
     """Say which tokens are chosen. Each word is, with the chance (words still wanted) / (words left).
 
     That makes all sets of the right size equally likely, and needs none of the words that the loader left out.
     """
-    size, word = len(starts), BitSet.where(starts).running_count(len(starts))
-    bits = jnp.stack(stream.pair("word", iota(-(-size // 2))), 1).ravel()[:size]
-    draws = materialize(jnp.where(starts, below(materialize(bits), jnp.maximum(words - word + 1, 1)), -1))
+    size = len(starts)
+    kind = jnp.int16 if size < 2**14 else jnp.int32
+    left = jnp.maximum(words + 1 - BitSet.where(starts).running_count(size), 1)
+    draws = below(_half_draws(stream, size).astype(jnp.uint32) << 16, left)
+    limits = jnp.where(starts, jnp.clip(config.chosen_count(words) - draws, 0, size), -1)
 
-    def step(state: Array, draw: Array) -> Array:
-        """The state is twice the count still wanted, plus 1 inside a chosen word."""
-        wanted = state >> 1
-        return jnp.where(draw < 0, state, 2 * wanted - (draw < wanted))
+    def step(state: Array, limit: Array) -> Array:
+        """A word is chosen if fewer than its `limit` were. The state is twice their count, less 1 inside such a word."""
+        count = (state + 1) >> 1
+        return jnp.where(limit < 0, state, 2 * count + (count < limit))
 
-    return chain(step, 2 * config.chosen_count(words), draws) & 1 == 1
+    return chain(step, jnp.zeros((), kind), materialize(limits.astype(kind))) & 1 == 1
 
 
 def _blank(config: InfillConfig, text: Words, stream: Stream) -> Blanked:
@@ -79,7 +94,7 @@ def _blank(config: InfillConfig, text: Words, stream: Stream) -> Blanked:
     text_length = jnp.minimum(stored - blanked + made, most)
 
     in_a = index - jnp.minimum(hidden, blanked) + jnp.minimum(runs, made)
-    in_b = _separator(config, text_length) + hidden + runs - 1 if config.training else config.width
+    in_b = most + hidden + runs - 1 if config.training else config.width
     place = jnp.where(chosen & (runs <= made), in_b, jnp.where(in_a < text_length, in_a, config.width))
     present = text.lengths != 0
     status = status_of(
@@ -92,30 +107,34 @@ def _blank(config: InfillConfig, text: Words, stream: Stream) -> Blanked:
     return Blanked(put(config.width, materialize(place), text.tokens + 1) - 1, text_length, blanked + made, status)
 
 
-def _separator(config: InfillConfig, text_length: Array) -> Array:
-    return text_length if config.mask_pad_token else jnp.full_like(text_length, config.src_seq_length)
-
-
 def _fill(config: InfillConfig, example: Blanked) -> tuple[CommonRow, Array, Array, Array]:
     """Return an example's row, its separator, its length, and the index of each blank, padded with -1."""
-    ids, width, index, text = config.ids, config.width, iota(config.width), example.text
+    ids, most, index = config.ids, config.src_seq_length, iota(config.width)
     real = example.status & int(Status.FILLER) == 0
-    separator = _separator(config, example.text_length) * real
+    separator = (example.text_length if config.mask_pad_token else most) * real.astype(jnp.int32)
     length = separator + (example.answers_length if config.training else real)
-    masks = BitSet.where(((text < 0) & (index < example.text_length))[: config.src_seq_length])
-    count = config.part_b_length // 2 if config.training else config.src_seq_length
+    text = jnp.where(index < example.text_length, example.text, ids.eos)
+    masks, count = BitSet.where(text[:most] < 0), config.part_b_length // 2 if config.training else most
     blanks = materialize(jnp.where(iota(count) < masks.size, masks.members(count), -1))
 
-    in_answer = (index >= separator) & (index < length)
-    opens = BitSet.where(in_answer & ((text < 0) | (index == separator)))
-    step = index - opens.running_last(width)
-    goes_on = following(in_answer & (text >= 0))
-    part_a = jnp.where(index < example.text_length, jnp.where(text < 0, ids.MASK, text), ids.eos)
-    blank = take(blanks, opens.running_count(width) - 1) if config.training else jnp.maximum(blanks[0], 0)
+    def in_row(values: Array) -> Array:
+        return stretch(values, -separator if config.mask_pad_token else -most, config.width)
+
+    answers = example.text[most:] if config.training else jnp.full(1, -1, jnp.int32)
+    opens, size = BitSet.where(answers < 0), len(answers)
+    step, blank = iota(size) - opens.running_last(size), take(blanks, opens.running_count(size) - 1)
+    step, word = in_row(step), in_row(following(answers, -1))
     filled = common_row(
         ids,
-        PartASlots(index < separator, part_a, index),
-        AnswerSlots(in_answer, step, following(text), text, step + goes_on, blank),
+        PartASlots(index < separator, jnp.where(text < 0, ids.MASK, text), index),
+        AnswerSlots(
+            (index >= separator) & (index < length),
+            step,
+            word,
+            in_row(answers),
+            step + (word >= 0),
+            in_row(blank.clip(0)),
+        ),
         config.block_position_encoding,
     )
     if not config.mask_pad_token:  # the original pads its targets as it does its text
