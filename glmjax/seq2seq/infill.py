@@ -21,7 +21,7 @@ from glmjax.device.bitset import BitSet
 from glmjax.device.examples import ExampleLayout, window
 from glmjax.device.fusion import materialize
 from glmjax.device.status import status_of
-from glmjax.device.tables import chain, flags, following, iota, offsets, put, take, total
+from glmjax.device.tables import chain, flags, following, iota, offsets, take
 from glmjax.glm.common_row import AnswerSlots, CommonRow, PartASlots, common_row
 from glmjax.seq2seq.config import InfillConfig
 from glmjax.seq2seq.layout import batch_of, generation_extras, stretch
@@ -81,30 +81,30 @@ def _blank(config: InfillConfig, text: Words, stream: Stream) -> Blanked:
     stored = jnp.clip(text.lengths, 0, size)
     stream = stream.fork("row", text.index)
     chosen = _draw(config, text.starts, text.word_counts, stream) if text.chosen is None else text.chosen
-    members = BitSet.where(chosen & (index < stored))
-    chosen, hidden = members.as_bools(size), members.running_count(size)
-    runs = (members - members.succeeding()).running_count(size)
+    members = BitSet.where(chosen).below(stored)
+    opens = members - members.succeeding()
+    hidden, runs = members.running_count(size), opens.running_count(size)
 
-    # Both limits leave out the last blanks, so two counts say which are made.
-    past_text = index - hidden + runs >= most
-    past_room = (hidden + runs > config.part_b_length) & config.training
-    made = jnp.where(chosen & (past_text | past_room), runs - 1, runs[-1]).min()
-    blanked = total(chosen & (runs <= made))
-    whole = text.lengths - blanked + made
-    text_length = jnp.minimum(stored - blanked + made, most)
+    # A blank is not made if it lies past Part A or its answer past Part B, and then no later one is.
+    room = config.part_b_length if config.training else 2 * size
+    unfit = members & BitSet.where((index - hidden + runs >= most) | (hidden + runs > room))
+    stop = materialize(jnp.where(unfit.size > 0, opens.last(jnp.minimum(unfit.members(1), size - 1))[0], stored))
+    made, blanked = (materialize(each.below(stop).size) for each in (opens, members))
+    text_length = materialize(jnp.minimum(stored - blanked + made, most))
 
     in_a = index - jnp.minimum(hidden, blanked) + jnp.minimum(runs, made)
     in_b = most + hidden + runs - 1 if config.training else config.width
-    place = jnp.where(chosen & (runs <= made), in_b, jnp.where(in_a < text_length, in_a, config.width))
-    present = text.lengths != 0
+    place = jnp.where(members.below(stop).as_bools(size), in_b, jnp.where(in_a < text_length, in_a, config.width))
+    spread = jnp.full(config.width + 1, -1, jnp.int32).at[materialize(place)]  # the last entry takes what is left out
     status = status_of(
-        filler=~present,
+        filler=text.lengths == 0,
         bad_length=stored != (jnp.minimum(text.lengths, config.width) if config.training else text.lengths),
         no_loss=(made == 0) & config.training,
-        cut=whole > most,
+        cut=text.lengths - blanked + made > most,
     )
-    status |= flags(((chosen & past_room & ~past_text).any(), Status.FEWER_SPANS))
-    return Blanked(put(config.width, materialize(place), text.tokens + 1) - 1, text_length, blanked + made, status)
+    status |= flags(((unfit.size > 0) & (stop - blanked + made < most), Status.FEWER_SPANS))
+    laid = spread.set(text.tokens, mode="promise_in_bounds", wrap_negative_indices=False)
+    return Blanked(laid[:-1], text_length, blanked + made, materialize(status))
 
 
 def _fill(config: InfillConfig, example: Blanked) -> tuple[CommonRow, Array, Array, Array]:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import glmjax
-from glmjax import Pairs, Status, glm, seq2seq
+from glmjax import Pairs, Status, generate, glm, seq2seq
 from glmjax.interop import to_numpy
 from tests import reference
 
@@ -52,6 +52,16 @@ def assert_row(batch, expected):
         np.testing.assert_array_equal(found[name][..., : len(keep)], np.array(expected[name])[..., keep], name)
 
 
+def decoded(batch, scripts):
+    """Decode with each row's scripted tokens. Return the last state, and by row the steps after the first sop."""
+    state, steps, scripts = generate.Decoding.start(batch), [], list(map(iter, scripts))
+    while not np.all(np.asarray(state.done)):
+        feed = jax.device_get(state.next)
+        steps.append(np.c_[feed.tokens, feed.positions[..., 0], feed.visible.sum(-1)])
+        state = state.advance(np.array([next(script, 0) for script in scripts]))
+    return state, np.array(steps[1:]).reshape(-1, len(scripts), 4).swapaxes(0, 1).tolist()
+
+
 def test_tasks():
     for record in reference.vectors("glm-use/seq2seq"):
         if record.get("fault") == 6:
@@ -70,6 +80,9 @@ def test_tasks():
         else:
             assert_row(train, record["expected"]["train"])
             assert_row(test, record["expected"]["test"])
+            with jax.disable_jit():  # it spares three compiles a record
+                _, steps = decoded(test, [[*record["target"], record["ids"]["eop"]]])
+            assert steps == [record["expected"]["steps"]], record["id"]
 
 
 def test_infilling():
@@ -89,3 +102,21 @@ def test_infilling():
         ends_early = bool(record["expected"]["loss_mask"][-1])
         assert bool(row.status & Status.FEWER_SPANS) == ends_early
         assert ends_early or row.weights.any() == bool(record["chosen"])
+
+
+def test_the_decoding_of_infilling():
+    records = reference.vectors("glm-use/infill", "decode")
+    count = max(len(record["sources"]) for record in records)
+    for record in records:
+        config, expected = config_of(seq2seq.InfillConfig, record, data_split="test"), record["expected"]
+        sources, spare = record["sources"], count - len(record["sources"])  # one shape compiles once
+        rows = Pairs.from_lists(sources + [[]] * spare).replace(filler=np.arange(count) >= len(sources))
+        batch = glmjax.collate(config, rows, KEY)
+        scripts = [[id_ for fill in fills for id_ in (*fill, config.ids.eop)] for fills in record["fills"]]
+        state, steps = decoded(batch, scripts + [[]] * spare)
+        assert generate.filled(state)[: len(sources)] == (expected or {"filled": sources})["filled"], record["id"]
+        if expected is not None:
+            columns = to_numpy(batch, "glm-seq2seq")
+            found = [columns[name].tolist() for name in ("text", "position_id", "attention_mask")]
+            assert found == [expected[name] for name in ("text", "position_id", "separator")], record["id"]
+            assert steps[: len(sources)] == expected["steps"], record["id"]
