@@ -27,7 +27,6 @@ from glmjax.seq2seq.config import InfillConfig
 from glmjax.seq2seq.layout import batch_of, generation_extras, stretch
 from glmjax.seq2seq.rows import FramedPairs, Words
 
-
 _LANES = 32
 
 
@@ -68,7 +67,7 @@ def _draw(config: InfillConfig, starts: Array, words: Array, stream: Stream) -> 
     limits = jnp.where(starts, jnp.clip(config.chosen_count(words) - draws, 0, size), -1)
 
     def step(state: Array, limit: Array) -> Array:
-        """A word is chosen if fewer than its `limit` were. The state is twice their count, less 1 inside such a word."""
+        """A word is chosen if fewer than its `limit` were. The state is twice that count, less 1 inside one."""
         count = (state + 1) >> 1
         return jnp.where(limit < 0, state, 2 * count + (count < limit))
 

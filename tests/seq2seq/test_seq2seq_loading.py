@@ -1,0 +1,159 @@
+"""Reading users' records and the original's layouts."""
+
+import gzip
+import json
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import glmjax
+from glmjax import seq2seq
+from glmjax.host.cuts import CutWarning
+from glmjax.host.files import BadRecord, BadRecords
+
+ARTICLE = {
+    "title": "Rain",
+    "paragraphs": [
+        {
+            "context": "It rained in May.",
+            "qas": [
+                {"question": " When? ", "answers": [{"text": "May"}, {"text": "in May"}, {"text": "May"}]},
+                {"question": "Why?", "answers": []},
+            ],
+        }
+    ],
+}
+
+
+def spelled(config, ids):
+    names = {getattr(config.ids, name): f"<{name}>" for name in ("ENC", "MASK", "eos", "sep", "unk")}
+    return re.sub(r"<(\d{5})>", lambda match: names[int(match[1])], glmjax.load_tokenizer().decode(ids))
+
+
+def read(source, name, reading=None, **options):
+    """Return each example's Part A and answer as text, and the examples."""
+    config = seq2seq.preset(name, **{"special_ids": "gpt2"} | options)
+    examples = seq2seq.load(source, config, **reading or {})
+    rows = examples.take(np.arange(len(examples)))
+    sides = [[spelled(config, row[:n]) for row, n in zip(*field, strict=True)] for field in rows.id_fields()]
+    return list(zip(*sides, strict=True)), examples
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return folder
+
+
+def test_records_are_read_under_their_usual_columns_or_the_users_own(tmp_path):
+    assert read([{"article": " A b. ", "highlights": "C"}], "summary")[0] == [("<ENC><MASK> Content: A b.", " C")]
+    write(tmp_path, {"train.csv": "de,en\nHund,dog\n", "dev.csv": "de,en\nMaus,mouse\n"})
+    found, examples = read(tmp_path, "custom", {"columns": {"source": "de", "target": "en"}}, split="dev")
+    assert (found, examples.references) == ([("<ENC>Maus<MASK><eos>", " mouse")], [("mouse",)])
+    assert read([{"source": "[MASK] <blank>"}], "custom", split="test")[0] == [("<ENC>[MASK] <blank><MASK><eos>", "")]
+
+
+def test_a_user_adds_a_task(monkeypatch):
+    task = seq2seq.Task(pattern=("{en}", " {{de}}:", seq2seq.BLANK), cut="{en}", target=" {de}")
+    monkeypatch.setitem(seq2seq.TASKS, "german", task)
+    assert read([{"en": "dog", "de": "Hund"}], "custom", task="german")[0] == [("<ENC>dog {de}:<MASK>", " Hund")]
+
+
+def test_published_text_is_detokenized(tmp_path):
+    write(tmp_path, {"train.source": "`` it 's -LRB- ’ <S_SEP>\n", "train.target": "a <S_SEP> b\n"})
+    assert read(tmp_path, "cnn_dm")[0] == [("<ENC><MASK> Content: \" it's ( ' ", " a <sep> b")]
+    write(tmp_path, {"val.source.gz": gzip.compress(b"UNK &amp; -lrb-\r\n"), "val.target.gz": gzip.compress(b"<unk>")})
+    assert read(tmp_path, "gigaword", split="dev")[0] == [("<ENC><MASK> Content: <unk> & (", " <unk>")]
+    assert read(tmp_path / "train.target", "summary")[0][0][1] == " a <S_SEP> b"
+
+
+LINES = st.text(st.characters(exclude_categories=["Cs", "Cc"], exclude_characters="\ufeff"), max_size=9).map(str.strip)
+
+
+@given(st.lists(st.tuples(LINES, LINES), min_size=1, max_size=5), st.sampled_from(["\n", "\r\n"]))
+def test_lines_stay_aligned_whatever_they_hold(tmp_path_factory, pairs, end):
+    pairs = [*pairs, ('{"a": 1}', "b\tc")]
+    files = {
+        f"train.{side}": end.join(pair[n] for pair in pairs) + end * n for n, side in enumerate(("source", "target"))
+    }
+    found, _ = read(write(tmp_path_factory.mktemp("lines"), files), "custom", {"skip_bad": (bad := BadRecords())})
+    assert found == [(f"<ENC>{source}<MASK><eos>", f" {target}") for source, target in pairs if source and target]
+    assert [error.line for error in bad.errors] == [n for n, (a, b) in enumerate(pairs, 1) if bool(a) != bool(b)]
+
+
+@pytest.mark.parametrize(
+    ("files", "reading", "message"),
+    [
+        ({"train.source": "a\nb\n", "train.target": "c\n"}, {"skip_bad": True}, r"target ends before line 2 of"),
+        ({"train.source": "a\n"}, {}, r"no file .*train\.target"),
+        ({"test.source": "a\n"}, {}, "for the split 'train', but has test.source"),
+        ({"train.source": "a\n", "train.target": b"caf\xe9\n"}, {}, r"train\.target, line 1: this is not utf-8"),
+        ({"train.source": "a\n", "train.target": "b\n"}, {"columns": {"source": "x"}}, "columns does not apply"),
+        ({"train.jsonl": '{"input": "a", "output": "b"}'}, {}, "--column source=NAME"),
+    ],
+)
+def test_files_that_do_not_fit_are_refused(tmp_path, files, reading, message):
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        read(write(tmp_path, files), "custom", reading)
+
+
+def test_squad_and_cmrc_as_published(tmp_path):
+    whole = json.dumps({"version": "2", "data": [ARTICLE]})
+    write(tmp_path, {"train-v2.0.json": whole, "dev-v2.0.json": whole})
+    when, why = (f"<ENC> {question}<MASK>. It rained in May." for question in ("When?", "Why?"))
+    assert read(tmp_path, "squad")[0] == [(when, " May"), (when, " in May"), (why, " N/A")]
+    found, examples = read(tmp_path, "squad", split="test")
+    assert (found, examples.references) == ([(when, " May"), (why, " N/A")], [("May", "in May"), ("N/A",)])
+    assert examples.take(np.array([1, 0])).numbers.tolist() == [1, 0]
+    found, examples = read([ARTICLE], "cmrc", split="test")
+    assert (found[1], examples.references[1]) == (("<ENC>问题：Why?答案：<MASK>It rained in May.", ""), ())
+    with pytest.warns(CutWarning, match="1 example is left out: 1 with nothing to learn"):
+        found, _ = read([ARTICLE], "squad_generation")
+    assert found == [(f"<ENC>It rained in May. Question:<MASK> Answer: {a}", " When?") for a in ("May", "in May")]
+
+
+@given(
+    st.lists(st.text("ab'\" ", min_size=1).map("x{}x".format), min_size=1, max_size=3, unique=True), st.integers(0, 5)
+)
+def test_answers_in_any_shape(answers, shape):
+    columns = {"text": answers, "answer_start": [0] * len(answers)}
+    cell = [answers, [{"text": each} for each in answers], columns, json.dumps(columns), repr(columns), repr(answers)]
+    found, _ = read([{"context": "c", "question": "q", "answers": cell[shape]}], "squad")
+    assert [answer for _, answer in found] == [f" {each}" for each in answers]
+
+
+def test_xsum_as_published(tmp_path):
+    story = "[SN]URL[SN]\nx\n\n[SN]FIRST-SENTENCE[SN]\nShort.\n\n[SN]RESTBODY[SN]\nOne.\nTwo.\n"
+    write(tmp_path, {"XSum-TRAINING-DEV-TEST-SPLIT-90-5-5.json": '{"validation": ["7"]}', "7.summary": story})
+    assert read(tmp_path, "xsum", split="dev")[0] == [("<ENC><MASK> Content: One. Two.", " Short.")]
+    with pytest.raises(ValueError, match="no list of stories under 'train'"):
+        read(tmp_path, "xsum")
+
+
+def test_cuts_are_reported_and_an_example_without_room_is_a_bad_record():
+    records = [{"source": "abcdef", "question": question, "answer": "abc"} for question in ("q", "q" * 6)]
+    lengths = {"src_seq_length": 10, "tgt_seq_length": 4}
+    with pytest.raises(BadRecord, match="2: the parts that cannot be cut take 10 tokens"):
+        read(records, "squad", **lengths)
+    with pytest.warns(CutWarning, match="src_seq_length=12 and tgt_seq_length=5 would keep them whole"):
+        found, examples = read(records, "squad", {"skip_bad": BadRecords()}, **lengths)
+    assert found == [("<ENC> q<MASK>. abcd", " abc")]
+    with pytest.raises(ValueError, match="src_seq_length"):
+        glmjax.Loader(examples, seq2seq.preset("squad", special_ids="gpt2"), 1)
+
+
+def test_infilling_as_published(tmp_path):
+    texts = {"train.txt": "a  bc _UNK\n", "test.txt": "a b c\n", "blank/test.maskratio0.5.blank": "<blank> b <blank>\n"}
+    found, examples = read(write(tmp_path, texts), "blank")
+    assert found == [(" a bc <unk>",)]
+    assert np.flatnonzero(examples.take(np.array([0])).starts).tolist() == [0, 2, 5]
+    found, examples = read(tmp_path, "blank", split="test")
+    assert (found, examples.references) == ([("<MASK> b<MASK>", " a b c")], [("a b c",)])
+    with pytest.raises(FileNotFoundError, match=r"maskratio0\.3"):
+        read(tmp_path, "blank", split="test", blank_maskratio=0.3)
+    with pytest.raises(ValueError, match="set data_split='dev'"):
+        read(tmp_path / "test.txt", "infill", split="test")
