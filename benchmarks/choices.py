@@ -24,9 +24,9 @@ Question = tuple[list[int], list[list[int]], int]
 """A context that the blank follows, its choices and its label."""
 
 
-def rows_of(questions: Sequence[Question]) -> choices.Choices:
+def rows_of(questions: Sequence[Question]) -> choices.Questions:
     """Return rows in a pattern whose one text may lose its end, as the original's do."""
-    rows = choices.Choices.from_lists(*zip(*questions, strict=True))
+    rows = choices.Questions.from_lists(*zip(*questions, strict=True))
     return rows.replace(roles=np.tile(np.int32([FIRST, BLANK, FIRST]), (len(rows), 1)))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from glmjax.core import checks
 from glmjax.core.batch import AnyBatch
+from glmjax.core.draws import AnyArray
 from glmjax.core.flat import ranges
 from glmjax.interop.convention import Columns, Trainer, settings_of
 from glmjax.interop.square import Square
@@ -48,24 +49,34 @@ class _SharedRows:
     def width(self, lengths: np.ndarray) -> int:
         return max(int(lengths.max()), 1) if self.trainer.trim else self.settings.example_width
 
-    def copy(self, *stretches: tuple[np.ndarray | int, np.ndarray]) -> Columns:
-        """Return rows [B, R, width] that join these stretches of each example's row: starts and lengths, [B, R]."""
-        columns = np.stack(np.broadcast_arrays(*itertools.chain(*stretches)), -1)
-        starts, lengths = columns[..., ::2], columns[..., 1::2]
-        inside = np.arange(self.width(lengths.sum(-1))) < lengths.sum(-1)[..., None]
-        batch, (count, width) = self.batch, self.batch.tokens.shape
-        source = ranges((starts + np.arange(count)[:, None, None] * width).ravel(), lengths.ravel())
+    def copy(self, prefix: np.ndarray, *stretches: tuple[np.ndarray, np.ndarray]) -> Columns:
+        """Return rows [B, R, width]: the first `prefix` tokens of each example's row, then these stretches of it.
 
-        def moved(array: object, padding: int = 0) -> np.ndarray:
-            result = np.full(inside.shape, padding, self.trainer.integers)
-            result[inside] = np.asarray(array).take(source)
+        A stretch is its starts and its lengths, [B, R]. The prefix has no targets, and is copied without an index.
+        """
+        batch = self.batch
+        table = np.stack(np.broadcast_arrays(*itertools.chain(*stretches)), -1)
+        starts, lengths, added = table[..., ::2], table[..., 1::2], table[..., 1::2].sum(-1)
+        width = self.width(prefix + added)
+        source = ranges(starts.ravel(), lengths.ravel())
+        row, number = np.divmod(np.arange(added.size).repeat(added.ravel()), added.shape[1])
+        at = ranges(np.broadcast_to(prefix, added.shape).ravel(), added.ravel())
+        inside = np.arange(min(width, batch.tokens.shape[1])) < prefix[..., None]
+
+        def moved(array: AnyArray, padding: int | None = None) -> np.ndarray:
+            """Return [B, R, K, width] of [B, K, W]. Without a `padding`, the prefix is left 0 too."""
+            result = np.zeros((*added.shape, array.shape[1], width), np.int32)
+            if padding is not None:
+                own = np.where(inside[:, :, None], array[:, None, :, : inside.shape[-1]], padding)
+                result[..., : inside.shape[-1]], result[..., inside.shape[-1] :] = own, padding
+            result[row, number, :, at] = array[row, :, source]
             return result
 
         return {
-            "text": moved(batch.tokens, self.settings.pad_id or 0),
-            "position": np.stack([moved(batch.positions[:, 0]), moved(batch.positions[:, 1])], -2),
-            "target": moved(batch.targets),
-            "logit_mask": moved(batch.weights),
+            "text": moved(batch.tokens[:, None], self.settings.pad_id or 0)[:, :, 0],
+            "position": moved(batch.positions, 0),
+            "target": moved(batch.targets[:, None])[:, :, 0],
+            "logit_mask": moved(batch.weights[:, None])[:, :, 0],
         }
 
     def labels(self) -> Columns:
@@ -76,9 +87,9 @@ class _SharedRows:
         return np.broadcast_to(values[:, None], self.real.shape)
 
 
-def _never_empty(columns: Columns) -> Columns:
+def _never_empty(columns: Columns, lengths: np.ndarray) -> Columns:
     """Score a filler row's first token, since the original's length penalty divides by the count."""
-    columns["logit_mask"][..., 0] |= ~columns["logit_mask"].any(-1)
+    columns["logit_mask"][lengths == 0, 0] = 1
     return columns
 
 
@@ -91,7 +102,7 @@ def rows(trainer: Trainer, batch: AnyBatch) -> Columns:
     elif trainer.segment_length:
         own = _pieces(shared, trainer.segment_length)
     else:
-        own = _never_empty(shared.copy((0, shared.context[:, None]), (shared.starts, shared.sizes)))
+        own = _never_empty(shared.copy(shared.context[:, None], (shared.starts, shared.sizes)), shared.sizes)
         own |= {"mask": shared.by_choice(shared.separator), "loss_mask": shared.real}
     return own | {"choice_mask": shared.real} | shared.labels()
 
@@ -120,7 +131,7 @@ def _pieces(shared: _SharedRows, size: int) -> Columns:
     start, length = shared.starts[row, choice], np.minimum(shared.sizes[row, choice] - done, size)
     blank = np.asarray(batch.positions)[row, 0, start]
     # The earlier pieces are the tokens that follow the choice's sop.
-    columns = shared.copy((0, blank), (start + 1, done), (blank, context - blank), (start + done, length))
+    columns = shared.copy(blank, (start + 1, done), (blank, context - blank), (start + done, length))
     index, separator = np.arange(columns["text"].shape[-1]), context + done
     step = index - separator[..., None]
     scored = (step >= 0) & (step < length[..., None])
@@ -133,15 +144,17 @@ def _pieces(shared: _SharedRows, size: int) -> Columns:
         "logit_mask": scored,
     }
     weights = np.where(missing, MISSING_WEIGHT, live)
-    return _never_empty(columns) | {"mask": separator, "segment_id": choice, "loss_mask": weights}
+    return _never_empty(columns, length) | {"mask": separator, "segment_id": choice, "loss_mask": weights}
 
 
 def fast(trainer: Trainer, batch: AnyBatch) -> Columns:
     """The context once, and a short row for each choice, for `GLMForMultiTokenClozeFast`. No choice is cut."""
     shared = _SharedRows(trainer, batch)
-    context, choices = shared.copy((0, shared.context[:, None])), shared.copy((shared.starts, shared.sizes))
+    length = shared.context[:, None]
+    context = shared.copy(length, (length, length * 0))
+    choices = shared.copy(length * 0, (shared.starts, shared.sizes))
     columns = {"text": context["text"][:, 0], "position": context["position"][:, 0], "mask": shared.separator}
-    columns |= {f"dec_{name}": column for name, column in _never_empty(choices).items()}
+    columns |= {f"dec_{name}": column for name, column in _never_empty(choices, shared.sizes).items()}
     return columns | {"dec_mask": shared.by_choice(shared.context), "loss_mask": shared.real} | shared.labels()
 
 
@@ -150,7 +163,7 @@ def single(trainer: Trainer, batch: AnyBatch) -> Columns:
     shared = _SharedRows(trainer, batch)
     if (shared.sizes > 1).any() or (shared.separator != shared.context).any():
         trainer.refuse("choices of several tokens, with eop or after a unidirectional context", "use 'glm-choices'")
-    own = shared.copy((0, (shared.context + shared.sizes[:, 0])[:, None]))
+    own = shared.copy(shared.context[:, None], (shared.starts[:, :1], shared.sizes[:, :1]))
     columns = {name: column[:, 0] for name, column in own.items()}
     columns["target"] = np.take_along_axis(np.asarray(batch.targets), shared.starts, 1)
     return columns | {"mask": shared.separator, "loss_mask": shared.real} | shared.labels()

@@ -10,7 +10,7 @@ import pytest
 import glmjax
 from glmjax import Status, glm
 from glmjax.cloze import choices
-from glmjax.cloze.choices import Choices
+from glmjax.cloze.choices import Questions
 from glmjax.host.templates.template import BLANK, FIRST, FIXED, SECOND
 from glmjax.interop import to_numpy
 from tests import reference
@@ -46,7 +46,7 @@ def pattern_rows(record, groups, closed):
         BLANK if part["tokens"] == [record["ids"]["MASK"]] else side if part["cut"] else FIXED for part, side in sides
     ]
     parts = [part["tokens"] * (role != BLANK) for (part, _), role in zip(sides, roles, strict=True)]
-    rows = Choices.from_lists([[id_ for part in parts for id_ in part]] * len(groups), groups)
+    rows = Questions.from_lists([[id_ for part in parts for id_ in part]] * len(groups), groups)
     tables = {"parts": list(map(len, parts)), "roles": roles}
     tables = {name: np.tile(np.int32(each), (len(groups), 1)) for name, each in tables.items()}
     return rows.replace(**tables, closed=np.full(len(groups), closed))
@@ -55,7 +55,7 @@ def pattern_rows(record, groups, closed):
 def around_the_blank(record, texts, groups, blank="MASK"):
     places = [text.index(record["ids"][blank]) if record["ids"][blank] in text else len(text) for text in texts]
     split = list(zip(texts, places, strict=True))
-    return Choices.from_lists(
+    return Questions.from_lists(
         [text[:at] for text, at in split], groups, after_ids=[text[at + 1 :] for text, at in split]
     )
 

@@ -14,14 +14,14 @@ from jax.sharding import NamedSharding
 import glmjax
 from glmjax import Status, cloze, glm
 from glmjax.cloze import choices
-from glmjax.cloze.choices import Choices
+from glmjax.cloze.choices import Questions
 from glmjax.host.cuts import CutWarning
 from glmjax.host.files import BadRecord
 from glmjax.interop import TRAINERS, to_numpy, to_torch
 
 TOKENIZER = glmjax.load_tokenizer()
 CONFIG = choices.Config(special_ids=glm.SpecialIds.after(12), seq_length=10, length_penalty=1.0)
-ROWS = Choices.from_lists(
+ROWS = Questions.from_lists(
     [[1, 2, 3, 4, 5, 6, 7], [8], [9]], [[[1, 2, 3], [4]], [[5], [6], [7, 8]], [[9], [1]]], [1, [1, 2], None]
 )
 
@@ -162,9 +162,9 @@ def test_a_bad_record_is_named(fields, options, message):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: Choices.from_lists([[1]], [[]]), "at least one choice"),
-        (lambda: Choices.from_lists([[1]], [[[2]]], [1]), r"labels\[0\]"),
-        (lambda: Choices.from_lists([[1]], [[[2]]], [0, 0]), "labels needs an entry"),
+        (lambda: Questions.from_lists([[1]], [[]]), "at least one choice"),
+        (lambda: Questions.from_lists([[1]], [[[2]]], [1]), r"labels\[0\]"),
+        (lambda: Questions.from_lists([[1]], [[[2]]], [0, 0]), "labels needs an entry"),
         (lambda: glmjax.Loader(ROWS, CONFIG.replace(seq_length=5), 1), "example 0: .* take 6 tokens"),
         (lambda: choices.preset("sst2", pattern=2), "pattern"),
         (lambda: choices.preset("sst2", unidirectional=True), "place the blank"),

@@ -18,7 +18,7 @@ A position has one target, so each choice opens with a copy of the token before 
 import jax.numpy as jnp
 
 from glmjax.cloze.choices.config import LEADING, Config, kept_parts
-from glmjax.cloze.choices.rows import Choices
+from glmjax.cloze.choices.rows import Questions
 from glmjax.cloze.config import MARKERS
 from glmjax.core.batch import Batch
 from glmjax.core.mask import Mask
@@ -29,13 +29,13 @@ from glmjax.glm.common_row import AnswerSlots, PartASlots, common_row
 from glmjax.host.templates.template import BLANK
 
 
-def _width(config: Config, row: Choices) -> int:
+def _width(config: Config, row: Questions) -> int:
     """Return room for the longest context and all the choices that rows of these shapes can hold."""
     context = min(len(row.text) + MARKERS + 1, config.seq_length - 1)
     return config.width or context + len(row.choices) + len(row.choice_lengths)
 
 
-def build(config: Config, row: Choices) -> Batch:
+def build(config: Config, row: Questions) -> Batch:
     """Lay out one row."""
     ids, causal, width = config.ids, config.unidirectional, _width(config, row)
     index, number, is_blank = iota(width), iota(len(row.choice_lengths)), row.roles == BLANK

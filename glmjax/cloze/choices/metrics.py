@@ -27,8 +27,8 @@ def scores(batch: Batch | Mapping[str, AnyArray], logits: AnyArray, length_penal
         length_penalty: By default the config's. Columns carry no config, so with them it must be given.
 
     >>> import glmjax
-    >>> from glmjax.cloze.choices import Choices
-    >>> rows = Choices.from_lists([[1], [2]], [[[3], [0, 1]], [[3]]])
+    >>> from glmjax.cloze.choices import Questions
+    >>> rows = Questions.from_lists([[1], [2]], [[[3], [0, 1]], [[3]]])
     >>> batch = glmjax.collate(Config(), rows)
     >>> np.exp(scores(batch, jnp.zeros((*batch.tokens.shape, 4)))).round(4).tolist()  # each token has 1 chance in 4
     [[0.25, 0.0625], [0.25, 0.0]]
@@ -63,8 +63,8 @@ def count_right(batch: Batch, scores: AnyArray) -> tuple[AnyArray, AnyArray]:
     Sum both over batches and ranks, and divide, for the accuracy. Filler and examples without a label count in neither.
 
     >>> import glmjax
-    >>> from glmjax.cloze.choices import Choices
-    >>> batch = glmjax.collate(Config(), Choices.from_lists([[1], [2]], [[[3], [0, 1]], [[3]]], labels=[1, None]))
+    >>> from glmjax.cloze.choices import Questions
+    >>> batch = glmjax.collate(Config(), Questions.from_lists([[1], [2]], [[[3], [0, 1]], [[3]]], labels=[1, None]))
     >>> [int(count) for count in count_right(batch, jnp.array([[-2.0, -1.0], [-1.0, -jnp.inf]]))]
     [1, 1]
     """
@@ -77,8 +77,8 @@ def loss(batch: Batch, scores: AnyArray) -> AnyArray:
     """Return the mean cross-entropy over choices of the examples that have a label. Right choices add their chances.
 
     >>> import glmjax
-    >>> from glmjax.cloze.choices import Choices
-    >>> batch = glmjax.collate(Config(), Choices.from_lists([[1], [2]], [[[3], [0, 1]], [[3]]], labels=[1, None]))
+    >>> from glmjax.cloze.choices import Questions
+    >>> batch = glmjax.collate(Config(), Questions.from_lists([[1], [2]], [[[3], [0, 1]], [[3]]], labels=[1, None]))
     >>> round(loss(batch, jnp.array([[-1.0, -1.0], [-1.0, -jnp.inf]])).item(), 3)
     0.693
     """

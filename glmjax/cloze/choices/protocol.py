@@ -4,7 +4,7 @@ from typing import Unpack
 
 from glmjax.cloze.choices import builder, source
 from glmjax.cloze.choices.config import PRESETS, Config, preset
-from glmjax.cloze.choices.rows import Choices
+from glmjax.cloze.choices.rows import Questions
 from glmjax.core.batch import Batch
 from glmjax.core.draws import Stream
 from glmjax.core.facts import ExportSettings, Lengths, LoaderSettings
@@ -22,12 +22,12 @@ _DECIDE_LOADING = ("seq_length", "width", "multi_token", "unidirectional")
 class ChoicesRecipe(UseRecipe[Config]):
     name = "choices"
     config_type = Config
-    row_types = (Choices,)
+    row_types = (Questions,)
     prefix = "choices-"
     presets = PRESETS
     preset = staticmethod(preset)
 
-    def build(self, row: Choices, stream: Stream) -> Batch:
+    def build(self, row: Questions, stream: Stream) -> Batch:
         return builder.build(self.config, row)
 
     def load(self, path: Source, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
@@ -58,10 +58,10 @@ class ChoicesRecipe(UseRecipe[Config]):
         return ExportSettings(("glm-choices",), pad_id=self.config.ids.eos, example_width=self.config.seq_length)
 
 
-def _flat(examples: Examples) -> Choices:
+def _flat(examples: Examples) -> Questions:
     """Return the rows of examples in memory, with the choices' lengths end to end."""
-    if not (isinstance(examples, Ragged) and isinstance(flat := examples.examples, Choices)):
-        raise TypeError(f"this config reads Choices, from cloze.choices.load or from_lists, got {examples!r:.80}")
+    if not (isinstance(examples, Ragged) and isinstance(flat := examples.examples, Questions)):
+        raise TypeError(f"this config reads Questions, from cloze.choices.load or from_lists, got {examples!r:.80}")
     return flat.replace(
         choice_lengths=gather(flat.choice_lengths, examples.starts["choice_counts"], flat.choice_counts)
     )

@@ -20,7 +20,7 @@ AROUND_A_BLANK = (LEADING, BLANK, FIRST)
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
-class Choices(FlaggedRows):
+class Questions(FlaggedRows):
     """A batch of contexts with one blank, and the choices for it, as a pytree. `load` or `from_lists` builds it.
 
     Attributes:
@@ -31,7 +31,7 @@ class Choices(FlaggedRows):
         choice_counts: int32 [B], how many choices each example has.
         uid: int32 [B], each example's number in its source.
 
-    >>> rows = Choices.from_lists([[11, 12]], [[[21, 22], [31]]], labels=[1])
+    >>> rows = Questions.from_lists([[11, 12]], [[[21, 22], [31]]], labels=[1])
     >>> rows.choice_lengths.tolist(), rows.right.tolist()
     ([[2, 1]], [[False, True]])
     """
@@ -68,7 +68,7 @@ class Choices(FlaggedRows):
         choices: tuple[np.ndarray, np.ndarray],
         right: Sequence[Sequence[bool]],
         closed: bool = False,
-    ) -> "Choices":
+    ) -> "Questions":
         """Return flat rows. `choices` holds all their ids and each one's length, and `right` a list an example."""
         flags, counts = flatten("right", right)
         ids, lengths = choices
@@ -97,7 +97,7 @@ class Choices(FlaggedRows):
         *,
         after_ids: Iterable[Ids] | None = None,
         first_row: int | jax.Array = 0,
-    ) -> "Choices":
+    ) -> "Questions":
         """Pad examples whose blank follows the context. An id in a context is always text, even that of MASK.
 
         Args:

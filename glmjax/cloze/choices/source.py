@@ -9,7 +9,7 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from glmjax.cloze.choices.config import LEADING, Config, kept_parts
-from glmjax.cloze.choices.rows import AROUND_A_BLANK, Choices
+from glmjax.cloze.choices.rows import AROUND_A_BLANK, Questions
 from glmjax.cloze.source import is_one_token, parts_of, task_records
 from glmjax.cloze.tasks import TASKS, candidates
 from glmjax.core import checks
@@ -44,7 +44,7 @@ class _Question(NamedTuple):
     right: list[bool] | None
 
 
-class ChoiceExamples(Ragged[Choices]):
+class ChoiceExamples(Ragged[Questions]):
     """Examples with their choices. A batch's `extras["uid"]` numbers them.
 
     Attributes:
@@ -96,7 +96,7 @@ def _encode(tokenizer: Tokenizer, texts: list[_Text]) -> tuple[np.ndarray, np.nd
     return gather(np.concatenate([encoded.tokens, ids], dtype=np.int32), starts, lengths), lengths
 
 
-def choice_sizes(config: Config, flat: Choices) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def choice_sizes(config: Config, flat: Questions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the counts of targets of each example's shortest choice, of its longest, and of all together."""
     counts, eop = flat.choice_counts, flat.closed | config.multi_token
     lengths, starts = flat.choice_lengths[: counts.sum()], exclusive_sum(counts)
@@ -104,7 +104,7 @@ def choice_sizes(config: Config, flat: Choices) -> tuple[np.ndarray, np.ndarray,
     return shortest, longest, flat.choice_totals + counts * eop
 
 
-def unfit_examples(config: Config, flat: Choices) -> Iterator[tuple[int, str]]:
+def unfit_examples(config: Config, flat: Questions) -> Iterator[tuple[int, str]]:
     """Yield the number of each example that no cut can fit into a row, with the cause and the remedy."""
     shortest, longest, total = choice_sizes(config, flat)
     frame, over = config.frame(flat.parts, flat.roles), config.budget(flat.parts, flat.roles, longest, total) < 0
@@ -121,13 +121,13 @@ def unfit_examples(config: Config, flat: Choices) -> Iterator[tuple[int, str]]:
             yield number, f"the choices and what cannot be cut take {together} tokens; raise width to that"
 
 
-def _rows(config: Config, tokenizer: Tokenizer, questions: list[_Question], closed: bool) -> Choices:
+def _rows(config: Config, tokenizer: Tokenizer, questions: list[_Question], closed: bool) -> Questions:
     """Tokenize examples, and cut their contexts."""
     text, lengths = _encode(tokenizer, [part for each in questions for part in each.parts])
     choices = _encode(tokenizer, [choice for each in questions for choice in each.choices])
     parts, roles = lengths.reshape(len(questions), -1), np.array([each.roles for each in questions])
     right = [each.right or [False] * len(each.choices) for each in questions]
-    flat = Choices.joined(text, parts, roles, choices, right, closed)
+    flat = Questions.joined(text, parts, roles, choices, right, closed)
     kept = kept_parts(parts, roles, config.budget(parts, roles, *choice_sizes(config, flat)[1:])).astype(np.int32)
     text = gather(text, exclusive_sum(lengths) + ((parts - kept) * (roles == LEADING)).ravel(), kept.ravel())
     left = kept.sum(1, dtype=np.int32)
@@ -135,8 +135,8 @@ def _rows(config: Config, tokenizer: Tokenizer, questions: list[_Question], clos
 
 
 def _fitting(
-    config: Config, encode: Callable[[list[_Question]], Choices], questions: Iterator[_Question], bad: BadRecords
-) -> Iterator[tuple[list[_Question], Choices]]:
+    config: Config, encode: Callable[[list[_Question]], Questions], questions: Iterator[_Question], bad: BadRecords
+) -> Iterator[tuple[list[_Question], Questions]]:
     """Yield chunks of examples with their rows. Those that do not fit go to `bad`."""
     while chunk := list(itertools.islice(questions, _CHUNK)):
         unfit = dict(unfit_examples(config, rows := encode(chunk)))
@@ -186,7 +186,7 @@ def load(
             records = read_records(source, FIELDS, optional=("after", "label", "idx"), **reading)
         questions = (each for _, parsed in parse_records(records, parse, bad) for each in parsed)
 
-        def chunks() -> Iterator[Choices]:
+        def chunks() -> Iterator[Questions]:
             encode = functools.partial(_rows, config, tokenizer, closed=closed)
             for chunk, rows in _fitting(config, encode, questions, bad):
                 yield rows.replace(uid=rows.uid + len(names))
