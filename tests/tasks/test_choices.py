@@ -114,6 +114,17 @@ def test_a_task_with_and_without_labels(tmp_path):
     assert examples.examples.closed.tolist() == [closed]
 
 
+def test_a_nested_task_has_its_own_candidates_and_several_right_ones():
+    queries = [{"query": "@placeholder won.", "answers": [{"text": "Al"}, {"text": "Bo"}], "idx": 7}]
+    passage = {"text": "Al Bo Cy", "entities": [{"start": at, "end": at + 1} for at in (0, 3, 6)]}
+    config = choices.preset("record", tokenizer=TOKENIZER)
+    examples = choices.load([{"passage": passage, "qas": queries, "idx": 3}], config)
+    assert texts_of(examples, 0)[1:] == [[ids(" Al"), ids(" Bo"), ids(" Cy")], [True, True, False]]
+    assert examples.idx == [{"passage": 3, "query": 7}] and examples.examples.closed.all()
+    assert len(choices.load([{"passage": passage, "qas": queries}], config.replace(data_split="train"))) == 2
+    assert choices.preset("wsc").length_penalty == 1
+
+
 def test_own_records_hold_texts_or_ids_and_a_marker_counts_only_on_request(tmp_path):
     records = [
         {"inputs_pretokenized": "A [MASK] b", "choices_pretokenized": [" x", 7], "label": 1, "idx": "q1"},
@@ -149,6 +160,7 @@ def test_load_cuts_as_collate_does_and_numbers_what_it_keeps():
         ({"choices": [[-1]]}, {}, "a text or a list of ids"),
         ({"label": 2}, {}, "count from 1"),
         ({}, {"data_split": "train"}, "no choice is labelled right"),
+        ({"choices": ["a"], "label": 0}, {"data_split": "train"}, "no other"),
         ({"context": "_ a _"}, {"marker": "_"}, "one blank"),
         ({"after": "b"}, {"unidirectional": True}, "cannot see text after the blank"),
         ({}, {"width": 4}, "take 5 tokens; raise width"),
@@ -168,6 +180,7 @@ def test_a_bad_record_is_named(fields, options, message):
         (lambda: glmjax.Loader(ROWS, CONFIG.replace(seq_length=5), 1), "example 0: .* take 6 tokens"),
         (lambda: choices.preset("sst2", pattern=2), "pattern"),
         (lambda: choices.preset("sst2", unidirectional=True), "place the blank"),
+        (lambda: choices.preset("squad"), "free text"),
         (lambda: choices.preset(blank="gMASK"), "task_mask"),
     ],
 )

@@ -13,7 +13,7 @@ from glmjax.core.config import MAX_LENGTH, with_data_split
 from glmjax.core.draws import AnyArray
 from glmjax.core.vocabulary import HasVocabulary
 from glmjax.glm.use import UseConfig
-from glmjax.host.templates.template import BLANK, FIRST, FIXED, SECOND
+from glmjax.host.templates.template import BLANK, FIRST, FIXED, SECOND, OneOf, Pick
 from glmjax.host.tokenizers import AnyTokenizer
 
 LEADING = BLANK + 1
@@ -69,6 +69,8 @@ class Config(UseConfig):
             raise ValueError(f"blank={self.blank!r} needs a model with task_mask; set that, or omit blank")
         if self.marker is not None and not (isinstance(self.marker, str) and self.marker.strip()):
             raise ValueError(f"marker must be a text such as '[MASK]', or None, got {self.marker!r:.80}")
+        if self.task and not isinstance(TASKS[self.task].patterns[self.pattern].answer, Pick | OneOf):
+            raise ValueError(f"the answers of {self.task} are free text, so it has no choices; use cloze.preset")
         if self.task and (self.unidirectional or self.marker):
             raise ValueError(f"the patterns of {self.task} place the blank; omit unidirectional and marker")
 

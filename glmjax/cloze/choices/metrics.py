@@ -60,11 +60,12 @@ def scores(batch: Batch | Mapping[str, AnyArray], logits: AnyArray, length_penal
 def count_right(batch: Batch, scores: AnyArray) -> tuple[AnyArray, AnyArray]:
     """Return in how many examples a right choice has the best score, and how many have a right choice at all.
 
-    Sum both over batches and ranks, and divide, for the accuracy. Filler and examples without a label count in neither.
+    Sum both over batches and ranks, and divide, for the accuracy. Filler counts in neither, nor does an example
+    without a label or with only one choice.
 
     >>> import glmjax
     >>> from glmjax.cloze.choices import Questions
-    >>> batch = glmjax.collate(Config(), Questions.from_lists([[1], [2]], [[[3], [0, 1]], [[3]]], labels=[1, None]))
+    >>> batch = glmjax.collate(Config(), Questions.from_lists([[1], [2]], [[[3], [0, 1]], [[3]]], labels=[1, 0]))
     >>> [int(count) for count in count_right(batch, jnp.array([[-2.0, -1.0], [-1.0, -jnp.inf]]))]
     [1, 1]
     """
@@ -96,8 +97,9 @@ def _config_of(batch: Batch) -> Config:
 
 
 def _right(batch: Batch, scores: AnyArray) -> AnyArray:
+    """Say which choices are right, in the examples that have another to compare with."""
     _config_of(batch)
-    right = batch.extras["answer_weights"] > 0
+    right = (batch.extras["answer_weights"] > 0) & (batch.extras["answer_orders"] > 0).any(-1)[..., None]
     if tuple(np.shape(scores)) != tuple(right.shape):
         raise ValueError(f"scores must have one entry a choice, {list(right.shape)}, got {list(np.shape(scores))}")
     return like(scores, right)

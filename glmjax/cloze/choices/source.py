@@ -173,6 +173,8 @@ def load(
         questions = (_task_questions if config.task else _own_question)(config, record)
         if training and not all(any(each.right or ()) for each in questions):
             raise record.error("no choice is labelled right, so there is nothing to learn; set data_split='test'")
+        if training and any(len(each.choices) == 1 for each in questions):
+            raise record.error("one choice has no other to be preferred to; add some, or learn it with cloze.load")
         return questions
 
     with skipping(reading.get("skip_bad", False)) as bad:
