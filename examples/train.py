@@ -1,10 +1,11 @@
-"""Trains the tiny GLM on text, with `collate` inside the jitted step.
+"""Trains the tiny GLM on text, with `collate` inside the jitted step. Then validates it, and fills a blank.
 
 python -m examples.train                                   the built-in sample and tokenizer
 python -m examples.train text.jsonl --tokenizer sp.model   your own file, or a prepared corpus
 """
 
 import functools
+import itertools
 import tempfile
 import time
 from pathlib import Path
@@ -17,12 +18,17 @@ import typer
 
 import glmjax
 from examples import tiny_glm
-from glmjax import glm
+from glmjax import generate, glm
 from glmjax.cli.render import render
 from glmjax.cli.terminal import note
+from glmjax.core.losses import LossTotals
+from glmjax.core.text import printable
 from glmjax.host.tokenizers import Tokenizer
 
 PRESET, BATCH_SIZE, SEQ_LENGTH = "large_chinese", 8, 96
+VALIDATION_STEPS = 50
+FEWEST_DOCUMENTS = 20
+"""The presets hold out one document in twenty. A smaller corpus is scored on its training text."""
 OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(optax.linear_schedule(1e-3, 5e-3, 10)))
 
 
@@ -52,6 +58,30 @@ def train(config: glm.Config, loader: glmjax.Loader, tokenizer: Tokenizer, seed:
     return params
 
 
+def validate(params: tiny_glm.Params, loader: glmjax.Loader) -> str:
+    """Return the perplexity of a loader's first steps, in words. Its rows and blanks are the same in every run."""
+
+    @jax.jit
+    def score(params: tiny_glm.Params, rows: glmjax.Rows, key: jax.Array) -> LossTotals:
+        batch = glmjax.collate(loader.config, rows, key)
+        return glmjax.loss_totals(batch, tiny_glm.logits(params, batch))
+
+    first, *others = (score(params, rows, key) for rows, key in itertools.islice(loader, VALIDATION_STEPS))
+    totals = sum(others, first)
+    return f"perplexity {totals.perplexity():.1f} over {totals.tokens.sum():,} targets"
+
+
+def fill_a_blank(params: tiny_glm.Params, trained: glm.Config, text: list[int], tokenizer: Tokenizer) -> None:
+    """Hide three tokens in the middle of a text, and print what the model writes there."""
+    config = generate.preset(like=trained, out_seq_length=min(8, trained.seq_length // 2), max_blanks=1)
+    text = text[: min(40, config.seq_length - 4)]
+    before, after = text[: len(text) // 2], text[len(text) // 2 + 3 :]
+    rows = glmjax.Pairs.from_lists([[*before, config.ids.MASK, *after]])
+    ((fill,),) = generate.fills(tiny_glm.decode(params, glmjax.collate(config, rows)), tokenizer)
+    for label, blank in (("prompt", "[MASK]"), ("filled", f"[{fill}]")):
+        print(f"{label}: {printable(tokenizer.decode(before) + blank + tokenizer.decode(after))}")
+
+
 def main(
     source: Annotated[Path | None, typer.Argument(help="A text or JSON Lines file, or a corpus folder.")] = None,
     tokenizer: Annotated[Path | None, typer.Option(help="A SentencePiece model or a tokenizer.json.")] = None,
@@ -61,7 +91,7 @@ def main(
     steps: Annotated[int, typer.Option(min=1)] = 120,
     seed: int = 0,
 ) -> None:
-    """Train a tiny GLM and print a batch. By default on a built-in sample, with a built-in tokenizer."""
+    """Train a tiny GLM, validate it and fill a blank. By default on a built-in sample, with a built-in tokenizer."""
     with tempfile.TemporaryDirectory() as folder:
         try:
             text = glmjax.load_tokenizer(tokenizer)
@@ -71,11 +101,15 @@ def main(
                 corpus = glmjax.prepare(source or glmjax.sample_text(), folder, tokenizer=text)
             config = glm.preset(preset, corpus=corpus, seq_length=seq_length, full_rows=True)
             loader = glmjax.Loader(corpus, config, batch_size, seed=seed, steps=steps)
+            held_out = len(corpus) >= FEWEST_DOCUMENTS
+            scored = glmjax.Loader(corpus, config, batch_size, part="valid" if held_out else "all")
         except (OSError, ValueError) as error:
             note(f"error: {error}")
             raise typer.Exit(1) from None
         print(f"{len(corpus):,} documents, {len(corpus.tokens):,} tokens. Compiling the step...\n", flush=True)
-        train(config, loader, text, seed)
+        params = train(config, loader, text, seed)
+        print(f"\n{'validation' if held_out else 'training'} {validate(params, scored)}", flush=True)
+        fill_a_blank(params, config, corpus[0].tolist(), text)
 
 
 if __name__ == "__main__":

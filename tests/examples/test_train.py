@@ -1,4 +1,4 @@
-"""The demo trains, on its own sample and on a user's files."""
+"""The demo trains, validates and fills a blank, on its own sample and on a user's files."""
 
 import re
 
@@ -25,6 +25,8 @@ def test_the_loss_falls_and_a_corpus_repeats_its_file(capsys, tmp_path):
     assert "[MASK]" in output and "[sop]" in output
     first, *_, last = losses(output)
     assert last < 0.7 * first
+    ending = r"validation perplexity (\S+) over \d+ targets\nprompt: (The .+)\[MASK\](.+)\nfilled: \2\[.*\]\3\n$"
+    assert 1 < float(re.search(ending, output)[1]) < np.exp(0.7 * first)
 
     glmjax.prepare(glmjax.sample_text(), tmp_path / "corpus")
     train.main(tmp_path / "corpus", steps=1, **SMALL)
