@@ -3,6 +3,10 @@
 import glmjax.scoring.protocol  # noqa: F401  (it registers the recipes)
 from glmjax.scoring.config import LastWordConfig, WikiTextConfig, WindowConfig
 from glmjax.scoring.loading import load
+from glmjax.scoring.metrics import AccuracyTotals, accuracy_totals, word_perplexity
 from glmjax.scoring.presets import PRESETS, preset
 
-__all__ = ["PRESETS", "LastWordConfig", "WikiTextConfig", "WindowConfig", "load", "preset"]
+__all__ = [
+    *("PRESETS", "AccuracyTotals", "LastWordConfig", "WikiTextConfig", "WindowConfig"),
+    *("accuracy_totals", "load", "preset", "word_perplexity"),
+]
