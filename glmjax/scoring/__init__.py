@@ -7,6 +7,13 @@ from glmjax.scoring.metrics import AccuracyTotals, accuracy_totals, word_perplex
 from glmjax.scoring.presets import PRESETS, preset
 
 __all__ = [
-    *("PRESETS", "AccuracyTotals", "LastWordConfig", "WikiTextConfig", "WindowConfig"),
-    *("accuracy_totals", "load", "preset", "word_perplexity"),
+    "PRESETS",
+    "AccuracyTotals",
+    "LastWordConfig",
+    "WikiTextConfig",
+    "WindowConfig",
+    "accuracy_totals",
+    "load",
+    "preset",
+    "word_perplexity",
 ]

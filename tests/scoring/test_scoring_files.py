@@ -143,3 +143,16 @@ def test_the_commands(preset, origin, capsys):
     assert origin in capsys.readouterr().out
     with np.load(next(Path("out").glob("*.npz"))) as columns:
         assert columns["loss_mask"].sum() == {"text_causal": 25, "wikitext": 29, "lambada": 12}[preset]
+
+
+def test_a_tokenizer_that_opens_each_text_with_an_id_and_a_space():
+    tokenizers = pytest.importorskip("tokenizers")
+    vocab = {piece: id_ for id_, piece in enumerate(["<s>", "▁", ".", "a", "b", "▁a", "▁b"])}
+    model = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, [("▁", "a"), ("▁", "b")]))
+    steps = tokenizers.normalizers
+    model.normalizer = steps.Sequence([steps.Prepend("▁"), steps.Replace(" ", "▁")])  # as Llama 2's does
+    model.post_processor = tokenizers.processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
+    model.save("tokenizer.json")
+    config = scoring.preset("lambada_causal", tokenizer="tokenizer.json", seq_length=4)
+    batch = glmjax.collate(config, *Loader(scoring.load([{"text": "a b"}], config, "tokenizer.json"), config, 1)[0])
+    assert (config.bos_id, batch.targets.tolist(), batch.weights.tolist()) == (0, [[5, 6, 0, 0]], [[0, 1, 0, 0]])

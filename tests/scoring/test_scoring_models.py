@@ -43,6 +43,7 @@ def evaluated(model, columns, metric):
     return original_glm._forward_step()(columns, model, SimpleNamespace(continuous_prompt=False), None, [], metric)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unidirectional", [False, True])
 @torch.no_grad()
 def test_wikitext_on_the_original_glm(unidirectional, tmp_path):
@@ -75,7 +76,7 @@ def test_last_words_on_the_original_glm(tmp_path, monkeypatch):
     (space, letter), network = TOKENIZER.encode([" a"])[0], original_glm.model(config).eval()
 
     def model(tokens, *rest):
-        """Lean towards " a", and towards the id that pads the targets."""
+        """Predict " a" for every word."""
         likeliest = torch.where(tokens == config.ids.sop, space, letter * (tokens == space))
         return [network(tokens, *rest)[0] + 100 * torch.nn.functional.one_hot(likeliest, config.vocab_size)]
 
@@ -119,9 +120,12 @@ def test_gpt2_beside_a_plain_loop():
     texts = ["The river rose all night, and by morning the mill stood in a lake. " * 2 + "Nobody came.", "It rained."]
     losses = []
     for ids in tokenizer(texts)["input_ids"]:
-        for place in range(1, len(ids)):  # a token is scored in the first window that holds it
-            start = max(-((16 - place) // 6), 0) * 6
-            losses.append(-float(model(torch.tensor([ids[start:place]])).logits[0, -1].log_softmax(-1)[ids[place]]))
+        start, done = 0, 1
+        while done < len(ids):
+            window = ids[start : start + 17]
+            log_probs = model(torch.tensor([window])).logits[0].log_softmax(-1)
+            losses += [-float(log_probs[at - 1, window[at]]) for at in range(done - start, len(window))]
+            start, done = start + 6, start + len(window)
 
     config = scoring.preset("text_causal", tokenizer=tokenizer, seq_length=16, overlapping_eval=6)
     windows = scoring.load([{"text": text} for text in texts], config, tokenizer)
