@@ -85,8 +85,8 @@ def cases(size: str) -> Iterator[Case]:
         yield from _interfaces(name, loader, dataset, "glm-perplexity", target)
 
     config = scoring.preset("lambada", seq_length=length, tokenizer=tokenizer)
-    words = glmjax.sample_text().read_text(encoding="utf-8").split()
-    texts = [" ".join(rng.choice(words, rng.integers(5, length // 16))) for _ in range(STEPS * count)]
+    words = [word for word in glmjax.sample_text().read_text(encoding="utf-8").split() if len(word.encode()) < 12]
+    texts = [" ".join(rng.choice(words, rng.integers(5, length // 12))) for _ in range(STEPS * count)]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "lambada.jsonl")
         path.write_text("".join(json.dumps({"text": text + " end"}) + "\n" for text in texts), encoding="utf-8")
