@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float32, Int32
 from glmjax.core.config import BaseConfig
 from glmjax.core.draws import AnyArray
 from glmjax.core.mask import KEY_ARRAYS, Mask
+from glmjax.core.pytrees import register_batch
 from glmjax.core.rows import PerRow
 from glmjax.core.sharded import along_rows, is_readable, place
 from glmjax.core.status import Status
@@ -37,7 +38,8 @@ class BaseBatch(PerRow):
         status: Each row's `Status` flags.
         objective: Each row's index into `config.objectives`.
         source: For the rows of a `Mixture`, each one's index into the mixture's `names`; otherwise None.
-        config: The config that built the batch, as static data.
+        config: The config that built the batch, as static data. It withholds its ratios and the loader's options if
+            the batch was given to `jit`, had traced ratios, or joins batches that differ in them.
         extras: Arrays particular to the recipe, such as references for evaluation.
         packed: Whether the rows came from `pack`. `extras["examples"]` then numbers each row's examples.
         labelled: False if there is nothing to learn by design, as in inference and ranking.
@@ -120,7 +122,7 @@ class BaseBatch(PerRow):
         return self.tokens.ndim == 2 and is_readable(self)
 
 
-@jax.tree_util.register_dataclass
+@register_batch
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Batch(BaseBatch):
     """A batch for a decoder-only model, as a pytree. `BaseBatch` describes the fields.
@@ -132,7 +134,7 @@ class Batch(BaseBatch):
     """
 
 
-@jax.tree_util.register_dataclass
+@register_batch
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Seq2SeqBatch(BaseBatch):
     """A batch for an encoder-decoder model, as a pytree.

@@ -14,6 +14,7 @@ from glmjax.core.mapping import Key, checked_key, map_rows
 from glmjax.core.mask import Mask
 from glmjax.core.recipe import Recipe, recipe_of
 from glmjax.core.rows import BaseRows
+from glmjax.core.traced import Ratio
 
 
 def check_rows(recipe: Recipe[BaseConfig], rows: BaseRows) -> None:
@@ -52,7 +53,7 @@ def _checked(recipe: type[Recipe[BaseConfig]], row: AnyBatch) -> AnyBatch:
     return row
 
 
-def collate(config: BaseConfig, rows: BaseRows, key: Key | None = None) -> AnyBatch:
+def collate(config: BaseConfig, rows: BaseRows, key: Key | None = None, **ratios: Ratio) -> AnyBatch:
     """Build a training batch. A pure function: call it eagerly, or in `jit`, `scan` or a sharded step.
 
     Args:
@@ -60,6 +61,8 @@ def collate(config: BaseConfig, rows: BaseRows, key: Key | None = None) -> AnyBa
         rows: What the recipe reads: `Rows`, `Pairs`, or the result of `pack`.
         key: For recipes that draw blanks: a threefry `jax.random.key`, or its uint32[2] data
             as the `Loader` gives it.
+        ratios: Values for options in `config.traceable`, such as `bert_ratio`. They may be traced, and new ones
+            compile nothing. One that does not fit the config is refused or, if traced, gives `Status.BAD_RATIO`.
 
     Returns:
         A `Batch`, or a `Seq2SeqBatch` for an encoder-decoder recipe.
@@ -71,4 +74,4 @@ def collate(config: BaseConfig, rows: BaseRows, key: Key | None = None) -> AnyBa
     """
     recipe = recipe_of(config)
     check_rows(recipe, rows)
-    return map_rows(_builder(type(recipe)), config, rows, checked_key(key) if recipe.random else None)
+    return map_rows(_builder(type(recipe)), config, rows, checked_key(key) if recipe.random else None, ratios=ratios)

@@ -2,10 +2,11 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, ClassVar, Self, SupportsIndex
 
-from glmjax.core import checks
+from glmjax.core import checks, withheld
+from glmjax.core.draws import AnyArray
 
 MAX_LENGTH = 2**20
 """The longest row of any recipe, in tokens."""
@@ -50,6 +51,10 @@ class Settings:
         """Return every option as plain values, for JSON."""
         return dataclasses.asdict(self)
 
+    def has(self, option: str) -> bool:
+        """Say whether an option can be read, or this is a copy that withholds it."""
+        return option not in vars(self).get("_absent", ())
+
     def _check(self, check: Callable[..., object], *names: str, **limits: object) -> None:
         """Pass options through one of `checks`, and keep the plain Python value that it returns."""
         for name in names:
@@ -61,10 +66,14 @@ class Settings:
 
     @functools.cached_property
     def _values(self) -> tuple[object, ...]:
-        return tuple(getattr(self, field.name) for field in dataclasses.fields(self) if field.compare)
+        return tuple(
+            getattr(self, field.name) if self.has(field.name) else ...
+            for field in dataclasses.fields(self)
+            if field.compare
+        )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Settings) and type(other) is type(self) and self._values == other._values
+        return self is other or (type(other) is type(self) and self._values == other._values)
 
     def __hash__(self) -> int:
         return hash(self._values)
@@ -72,7 +81,7 @@ class Settings:
     def __repr__(self) -> str:
         """Show the options that differ from their defaults, and only the ends of a long list. `as_dict` has all."""
         defaults, shown = self.defaults(), []
-        for field in dataclasses.fields(self):
+        for field in (field for field in dataclasses.fields(self) if self.has(field.name)):
             value = getattr(self, field.name)
             if isinstance(value, tuple) and len(value) > _LONGEST_SHOWN:
                 text = f"({value[0]!r}, ... {len(value) - 2} more, {value[-1]!r})"
@@ -95,6 +104,12 @@ class BaseConfig(Settings):
 
     DESCRIPTIONS: ClassVar[tuple[str, ...]] = ()
     """The options that only describe the vocabulary. A run resumes even if they have changed."""
+
+    def __init_subclass__(cls) -> None:
+        """Keep `dataclass` from writing these anew, since its versions would read withheld options."""
+        super().__init_subclass__()
+        for name in ("__eq__", "__hash__", "__repr__"):
+            setattr(cls, name, getattr(cls, name))
 
     @property
     def id_bound(self) -> int | None:
@@ -135,3 +150,68 @@ class BaseConfig(Settings):
     def rows_per_group(self) -> int:
         """How many consecutive rows share draws, and so must stay together."""
         return 1
+
+    # Options that `collate` takes as arrays
+
+    @property
+    def traceable(self) -> Mapping[str, tuple[float, float]]:
+        """The options that `collate` may be given, each with the least and the greatest value that fits this config.
+
+        In `Recipe.build`, such an option is then a float32 array, and `config.static` has the config's own value.
+        """
+        return {}
+
+    def misfits(self, values: Mapping[str, AnyArray]) -> Iterator[tuple[AnyArray, str]]:
+        """Yield whether `values`, which may be traced, break a further limit together, and the cause and remedy."""
+        yield from ()
+
+    def own_value(self, name: str) -> float | tuple[float, ...]:
+        """Return the config's value of one of `traceable`."""
+        return getattr(self, name)
+
+    @functools.cached_property
+    def traced(self) -> Mapping[str, AnyArray]:
+        """In `Recipe.build`, the options that `collate` was given."""
+        return {}
+
+    @property
+    def static(self) -> Self:
+        """In `Recipe.build`, the config with its own values in place of the traced ones."""
+        return vars(self).get("_static", self)
+
+    # Options that cause no retrace
+
+    def loader_options(self) -> tuple[str, ...]:
+        """Name the options that neither `Recipe.build` nor a model reads."""
+        return ()
+
+    def model_options(self) -> tuple[str, ...]:
+        """Name the options that a model may read, but `Recipe.build` does not."""
+        return ()
+
+    def draw_options(self) -> tuple[str, ...]:
+        """Name the options that steer the draws, and that nothing needs in order to read the batch."""
+        return tuple(self.traceable)
+
+    def batch_facts(self) -> dict[str, object]:
+        """Return the cached properties that readers of a batch need, although they come from `draw_options`."""
+        return {}
+
+    @functools.cached_property
+    def for_step(self) -> Self:
+        """The copy that a jitted step gets."""
+        return withheld.without(self, withheld.original(self).loader_options())
+
+    @functools.cached_property
+    def for_build(self) -> Self:
+        """The copy that `Recipe.build` gets."""
+        return withheld.without(self.for_step, withheld.original(self).model_options())
+
+    @functools.cached_property
+    def for_batch(self) -> Self:
+        """The copy that a batch has inside `jit`, or if its ratios were traced, or if it joins different ones."""
+        whole = withheld.original(self)
+        return withheld.without(whole.for_step, whole.draw_options(), whole.batch_facts())
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return withheld.reduce(self)

@@ -7,12 +7,17 @@ Changing this file changes the batches of every seed.
 
 import zlib
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 AnyArray = Any
 """A NumPy or JAX array. Results come in the library of the arguments."""
+
+CERTAIN = 2**31
+"""A probability of 1, as an integer."""
+MILLION = 10**6
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
@@ -84,21 +89,57 @@ def below(bits: AnyArray, bound: AnyArray) -> AnyArray:
     return (a * c + (middle >> 16) + ((b * c + (middle & 0xFFFF)) >> 16)).astype(np.int32)
 
 
-def chance(bits: AnyArray, probability: float) -> AnyArray:
-    """Turn draws into bools that are true with `probability`.
+def in_units(value: AnyArray, unit: int) -> AnyArray:
+    """Return `round(value * unit)` as uint32. No step rounds a float, so every back end gives the same."""
+    value = value.astype(np.float32)
+    whole = value.astype(np.uint32)
+    fraction = ((value - whole.astype(np.float32)) * np.float32(2**31)).astype(np.uint32) << 1
+    return whole * np.uint32(unit) + word(below(fraction, 2 * unit) + 1 >> 1)
+
+
+def times_millionths(millionths: AnyArray, counts: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """Return `divmod(millionths * counts, MILLION)` in uint32, for a product under 4 * 10**12."""
+    low = millionths % 1000 * counts
+    thousands = millionths // 1000 * counts + low // 1000
+    return thousands // 1000, thousands % 1000 * 1000 + low % 1000
+
+
+def threshold(probability: AnyArray) -> AnyArray:
+    """Return `round(probability * CERTAIN)` as uint32.
+
+    An array may be traced. It is clipped to [0, 1], and NaN counts as 0. A float32 that stands for a number of up
+    to six decimals gives just what that number gives.
+    """
+    if isinstance(probability, Real):
+        return np.uint32(round(float(probability) * CERTAIN))
+    xp = probability.__array_namespace__()
+    probability = xp.where(probability > 0, xp.minimum(probability.astype(np.float32), np.float32(1)), np.float32(0))
+    binary, millionths = xp.round(probability * np.float32(CERTAIN)).astype(np.uint32), in_units(probability, MILLION)
+    whole, rest = times_millionths(millionths, np.uint32(CERTAIN % MILLION))
+    decimal = millionths * np.uint32(CERTAIN // MILLION) + whole + word(rest >= MILLION // 2)
+    return xp.where(xp.maximum(binary, decimal) - xp.minimum(binary, decimal) <= (binary >> 23) + 1, decimal, binary)
+
+
+def chance(bits: AnyArray, probability: AnyArray) -> AnyArray:
+    """Turn draws into bools that are true with `probability`, which may be traced.
 
     >>> chance(np.array([0, 2**31, 2**32 - 1], np.uint32), 0.75).tolist()
     [True, True, False]
     """
-    return (bits >> 1) < np.uint32(round(probability * 2**31))
+    return (bits >> 1) < threshold(probability)
+
+
+def bounds_of(weights: Sequence[float]) -> list[int]:
+    """Return the `threshold` at which each of `weights` after the first begins."""
+    return [round(share * CERTAIN) for share in np.cumsum(weights)[:-1] / np.sum(weights)]
 
 
 def pick(bits: AnyArray, weights: Sequence[float]) -> AnyArray:
     """Turn draws into int32 indices in proportion to a few dozen static `weights` at most."""
     index = (bits & 0).astype(np.int32)
-    for share in np.cumsum(weights)[:-1] / np.sum(weights):
-        if round(share * 2**31) == 0:
+    for bound in bounds_of(weights):
+        if bound == 0:
             index = index + 1
-        elif round(share * 2**31) < 2**31:
-            index = index + ~chance(bits, share)
+        elif bound < CERTAIN:
+            index = index + ~((bits >> 1) < np.uint32(bound))
     return index

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NoReturn, TypeVar
 
 import jax
@@ -18,9 +18,12 @@ from glmjax.core.draws import Stream
 from glmjax.core.forks import check_not_forked
 from glmjax.core.rows import BaseRows, PerRow, as_array
 from glmjax.core.status import Status
+from glmjax.core.traced import Ratio, check_read, checked_ratios, with_ratios
+from glmjax.core.withheld import original
 
 Key = Array | np.ndarray
 _Inputs = tuple[BaseRows, *tuple[PerRow, ...]]
+_Values = dict[str, Array]
 Result = TypeVar("Result", bound=PerRow)
 _GROUP = "glmjax_group"
 
@@ -53,7 +56,12 @@ def checked_key(key: Key | None) -> Key:
 
 
 def map_rows(
-    build: Callable[..., Result], config: BaseConfig, rows: BaseRows, key: Key | None, *beside: PerRow
+    build: Callable[..., Result],
+    config: BaseConfig,
+    rows: BaseRows,
+    key: Key | None,
+    *beside: PerRow,
+    ratios: Mapping[str, Ratio] | None = None,
 ) -> Result:
     """Return `build(config, row, stream, *beside)` for every row. `beside` is mapped with the rows."""
     check_not_forked()
@@ -64,7 +72,11 @@ def map_rows(
             build = _flagging(build, bound)
         elif found := ids.first_outside(rows, bound):
             raise ids.outside_error(f"row {found.row}", found.id, bound)
-    return _compiled(build, config, (rows, *beside), key)
+    values = checked_ratios(config, ratios) if ratios else {}
+    result = _compiled(build, config.for_build, (rows, *beside), key, values)
+    if isinstance(result, Batch | Seq2SeqBatch) and original(result.config).for_build == original(config).for_build:
+        vars(result)["config"] = config.for_batch if values else config  # the program may be another config's
+    return result
 
 
 @functools.cache
@@ -116,11 +128,27 @@ def _key_data(key: Array) -> Array:
     return key
 
 
-def _vmapped(build: Callable[..., Result], config: BaseConfig, inputs: _Inputs, key: Array | None) -> Result:
+def _flag_ratios(built: Result, bad: Array) -> Result:
+    """Flag a row whose traced ratios do not fit, and take its weights, so that no run learns from other ratios."""
+    changed = {"status": vars(built)["status"] | bad * np.int32(Status.BAD_RATIO)}
+    if isinstance(built, Batch | Seq2SeqBatch):
+        changed["status"] |= (bad & ~built.has(Status.FILLER)) * np.int32(Status.NO_LOSS)
+        changed["weights"] = jnp.where(bad, jnp.zeros_like(built.weights), built.weights)
+    return dataclasses.replace(built, **changed)  # type: ignore[type-var]
+
+
+def _vmapped(
+    build: Callable[..., Result], config: BaseConfig, inputs: _Inputs, key: Array | None, values: _Values
+) -> Result:
     stream = _NoDraws(0, 0) if key is None else Stream(key[0], key[1])
+    config, bad = with_ratios(config, values) if values else (config, None)
 
     def one_row(row: PerRow, *beside: PerRow) -> Result:
-        return build(config, row, stream, *beside)
+        built = build(config, row, stream, *beside)
+        if bad is None:
+            return built
+        check_read(config)
+        return _flag_ratios(built, bad)
 
     count, size = len(inputs[0]), config.rows_per_group
     if size == 1:
@@ -132,7 +160,9 @@ def _vmapped(build: Callable[..., Result], config: BaseConfig, inputs: _Inputs, 
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _compiled(build: Callable[..., Result], config: BaseConfig, inputs: _Inputs, key: Array | None) -> Result:
+def _compiled(
+    build: Callable[..., Result], config: BaseConfig, inputs: _Inputs, key: Array | None, values: _Values
+) -> Result:
     leaves, index = jax.tree.leaves(inputs), inputs[0].index
     if index.ndim != 1 or any(leaf.shape[:1] != index.shape for leaf in leaves):
         raise ValueError(
@@ -144,9 +174,10 @@ def _compiled(build: Callable[..., Result], config: BaseConfig, inputs: _Inputs,
     shardings = [jax.typeof(leaf).sharding for leaf in leaves]
     sharded = next((sharding for sharding in shardings if any(sharding.spec)), None)
     if sharded is None:
-        return run(inputs, key)
+        return run(inputs, key, values)
     # Explicit mesh axes want a sharding for every gather. Rows are independent, so run each shard alone.
     by_row, axes = PartitionSpec(sharded.spec[0]), set(sharded.mesh.explicit_axes)
     with jax.sharding.use_abstract_mesh(sharded.mesh):
-        run = jax.shard_map(run, in_specs=(by_row, PartitionSpec()), out_specs=by_row, axis_names=axes, check_vma=False)
-        return run(jax.reshard(inputs, by_row), key)
+        specs = by_row, PartitionSpec(), PartitionSpec()
+        run = jax.shard_map(run, in_specs=specs, out_specs=by_row, axis_names=axes, check_vma=False)
+        return run(jax.reshard(inputs, by_row), key, values)

@@ -25,3 +25,5 @@ class Status(enum.IntFlag):
     """A traced row index shows that the row is not in a whole, aligned group. It weighs nothing."""
     BAD_ID = 64
     """A traced id is negative or not below the config's `vocab_size`, so the model has no embedding for it."""
+    BAD_RATIO = 128
+    """A traced ratio is NaN, out of range or too large for the config's tables. The row weighs nothing."""

@@ -3,12 +3,14 @@
 import bisect
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH
+from glmjax.core.draws import AnyArray
 from glmjax.core.fitted import SizedConfig
+from glmjax.denoise import limits
 from glmjax.denoise.denoisers import Denoiser, mixture
 
 _T5_SENTINELS = tuple(range(32099, 31999, -1))
@@ -93,15 +95,15 @@ class Config(SizedConfig):
         return {} if self.has_kind("fim") else {"max_infills": "no denoiser fills in the middle"}
 
     def _check_limits(self) -> None:
-        limits = f"seq_length={self.seq_length}" + f" and target_length={self.target_length}" * bool(self.target_length)
+        widths = f"seq_length={self.seq_length}" + f" and target_length={self.target_length}" * bool(self.target_length)
         if self._longest_text < (self.text_length or 2):
             raise ValueError(
-                f"a text of {self.text_length or 2} tokens and its markers do not fit {limits}, which have room for "
+                f"a text of {self.text_length or 2} tokens and its markers do not fit {widths}, which have room for "
                 f"{self._longest_text}; raise them, or lower text_length or max_infills"
             )
         if self.most_spans > len(self.sentinel_ids):
             raise ValueError(
-                f"under {limits} a row has {self.most_spans} spans, but there are {len(self.sentinel_ids)} "
+                f"under {widths} a row has {self.most_spans} spans, but there are {len(self.sentinel_ids)} "
                 "sentinel_ids; give more, or lower seq_length"
             )
         markers = self._markers
@@ -109,7 +111,7 @@ class Config(SizedConfig):
             twice = next(a for a, b in zip(sorted(markers), sorted(markers)[1:], strict=False) if a == b)
             raise ValueError(f"eos_id, sentinel_ids and the fim ids must all differ, but {twice} comes twice")
 
-    @property
+    @functools.cached_property
     def objectives(self) -> tuple[str, ...]:
         return tuple(each.name for each in self.denoisers)
 
@@ -173,3 +175,29 @@ class Config(SizedConfig):
     def most_spans(self) -> int:
         """The most sentinels that a row needs."""
         return max(int(each.noise(self.row_length)[1]) * (each.kind == "spans") for each in self.denoisers)
+
+    @functools.cached_property
+    def most_noise(self) -> int:
+        """The most tokens that a row's spans hold."""
+        return max(int(each.noise(self.row_length)[0]) * (each.kind == "spans") for each in self.denoisers)
+
+    @property
+    def traceable(self) -> Mapping[str, tuple[float, float]]:
+        """Each takes one number for all the denoisers that read it, or one for each of `objectives`."""
+        return limits.RANGES
+
+    def misfits(self, values: Mapping[str, AnyArray]) -> Iterator[tuple[AnyArray, str]]:
+        return limits.misfits(self, values)
+
+    def own_value(self, name: str) -> tuple[float, ...]:
+        return tuple(self.shares.values() if name == "shares" else (getattr(each, name) for each in self.denoisers))
+
+    def loader_options(self) -> tuple[str, ...]:
+        return ("vocabulary",)
+
+    def draw_options(self) -> tuple[str, ...]:
+        return "denoisers", "text_length", "target_length", "max_infills"
+
+    def batch_facts(self) -> dict[str, object]:
+        """Name the objectives without their ratios, as in "R spans"."""
+        return {"objectives": tuple(f"{each.mode or ''} {each.kind}".lstrip() for each in self.denoisers)}

@@ -3,10 +3,14 @@
 import dataclasses
 from collections.abc import Mapping
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, Settings
+from glmjax.core.draws import MILLION, AnyArray, in_units
+from glmjax.device.decimals import round_over, round_times
 
 OPTIONS = {
     "spans": ("mean_noise_span_length", "noise_density"),
@@ -15,6 +19,24 @@ OPTIONS = {
 }
 """The kinds of denoiser, and the options that each reads."""
 MOST_DENOISERS = 32
+
+
+def noise_of(lengths: AnyArray, density: AnyArray, mean: AnyArray, is_prefix: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """Return `Denoiser.noise` of span corruption or a prefix LM. If a ratio is traced, all is done in integers."""
+    traced = isinstance(density, Array) or isinstance(mean, Array)
+    xp = jnp if traced else np
+    one, rest = xp.minimum(lengths, 1), xp.maximum(lengths - 1, 1)
+    if traced:
+        ratio = in_units(jnp.asarray(density), MILLION)
+        ratio = jnp.where(is_prefix, MILLION - jnp.minimum(2 * ratio, MILLION), ratio)
+        rounded = round_times(ratio, jnp.where(is_prefix, rest, lengths))
+    else:
+        rounded = np.rint(np.where(is_prefix, (1 - 2 * density) * rest, lengths * density)).astype(np.int64)
+    rounded = xp.maximum(rounded, 1)
+    tokens = one * xp.where(is_prefix, lengths - rounded, xp.minimum(rounded, rest))
+    spans = round_over(tokens, jnp.asarray(mean)) if traced else np.rint(tokens / mean).astype(np.int64)
+    # Text stands before each span, so there are no more spans than tokens that stay.
+    return tokens, xp.where(is_prefix, one, xp.maximum(xp.minimum(spans, lengths - tokens), one))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -60,15 +82,9 @@ class Denoiser(Settings):
     def noise(self, lengths: int | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the most tokens and spans that are blanked in texts of `lengths`. "spans" blanks exactly so many."""
         lengths = np.asarray(lengths, np.int64)
-        one, rest = np.minimum(lengths, 1), np.maximum(lengths - 1, 1)
         if self.kind == "fim":
-            return lengths, one
-        if self.kind == "prefix":
-            return one * (lengths - np.rint((1 - 2 * self.noise_density) * rest).astype(np.int64).clip(1)), one
-        tokens = one * np.rint(lengths * self.noise_density).astype(np.int64).clip(1, rest)
-        # Text stands before each span, so there are no more spans than tokens that stay.
-        spans = np.minimum(np.rint(tokens / self.mean_noise_span_length).astype(np.int64), lengths - tokens)
-        return tokens, np.maximum(spans, one)
+            return lengths, np.minimum(lengths, 1)
+        return noise_of(lengths, self.noise_density, self.mean_noise_span_length, self.kind == "prefix")
 
     def widths(self, length: int) -> tuple[int, int]:
         """Return the most tokens in the encoder, without a mode, and in the targets, for a text of `length`."""

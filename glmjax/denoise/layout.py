@@ -11,7 +11,8 @@ from glmjax.core.mask import Mask
 from glmjax.core.rows import Rows
 from glmjax.core.status import Status
 from glmjax.denoise.config import Config
-from glmjax.denoise.sampler import Noise, of_denoiser
+from glmjax.denoise.ratios import is_mixed, of_denoiser
+from glmjax.denoise.sampler import Noise
 from glmjax.device.arithmetic import row_weights
 from glmjax.device.blanks import BLOCK, FLAG, OPENING, PADDING, PieceColumn, Places, Segments, arrange
 from glmjax.device.fusion import materialize
@@ -68,7 +69,7 @@ class NoisedRow:
         return Batch(
             tokens=self._padded(tokens, real),
             targets=self._padded(targets, real),
-            weights=row_weights(scored, count, length, config.mixed),
+            weights=row_weights(scored, count, length, is_mixed(config)),
             positions=index * real,
             mask=mask,
             lengths=stop,

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from glmjax.core.draws import Stream, below, pick
+from glmjax.core.draws import Stream, below
 from glmjax.core.rows import Rows
 from glmjax.denoise.config import FIM_IDS, Config
+from glmjax.denoise.ratios import fim_limit, of_denoiser, pick_denoiser, row_noise
 from glmjax.denoise.rows import CrowdedRows
 from glmjax.device.bitset import BitSet
 from glmjax.device.blanks import Segments, Spans
@@ -40,12 +40,6 @@ class Noise(NamedTuple):
         live = iota(len(start)) < count
         spans = Spans(materialize(start * live), materialize(size * live), count[None])
         return cls(Segments.whole(length), spans, jnp.zeros(1, bool), jnp.zeros((), bool))
-
-
-def of_denoiser(values: list[int], objective: Array) -> Array:
-    """Return the row's entry of a static table with one for each denoiser."""
-    table = np.array(values, np.uint32).astype(np.int32)
-    return jnp.asarray(table[0]) if (table == table[0]).all() else take(jnp.asarray(table), objective)
 
 
 def subset(picks: Array, count: Array, size: Array, bound: int) -> Array:
@@ -80,8 +74,7 @@ def _stops(bits: Array, parts: Array, total: Array, bound: int) -> Array:
 def corrupt_spans(config: Config, stream: Stream, length: Array, noise: Array, count: Array) -> Noise:
     """Corrupt as T5 does: `count` pieces of text alternate with `count` spans that total `noise` tokens."""
     bits = map(materialize, stream.pair("cuts", iota(config.most_spans)))
-    most = max(int(each.noise(config.row_length)[0]) for each in config.denoisers if each.kind == "spans")
-    kept, blanked = map(_stops, bits, (count, count), (length - noise, noise), (config.row_length, most))
+    kept, blanked = map(_stops, bits, (count, count), (length - noise, noise), (config.row_length, config.most_noise))
     return Noise.whole(length, kept + previous(blanked), blanked - previous(blanked), count)
 
 
@@ -145,10 +138,6 @@ def _some(wanted: Array, room: Array, bits: Array) -> Array:
 
 def fill_middles(config: Config, stream: Stream, row: Rows, length: Array, objective: Array) -> Noise:
     """Blank what lies between two uniform points: in the row for an encoder, or else in some of its documents."""
-
-    def limit(option: str) -> Array:
-        return of_denoiser([round(getattr(each, option) * 2**30) for each in config.denoisers], objective)
-
     run_bits, room_bits = map(materialize, stream.pair("crowding"))
     segments, size, runs = Segments.whole(length), length[None], jnp.int32(1)
     if not config.encoder_decoder:
@@ -157,8 +146,9 @@ def fill_middles(config: Config, stream: Stream, row: Rows, length: Array, objec
     coin, order = map(materialize, stream.pair("infill", number))
     wanted = chosen = size > 0
     sides = materialize(2**30 // runs)  # a coin with fewer sides wins more often, so the run makes up for the others
+    rate = 0 if config.encoder_decoder else fim_limit(config, "fim_rate", objective)
     if not config.encoder_decoder:
-        wanted &= below(coin, sides) < limit("fim_rate")
+        wanted &= below(coin, sides) < rate
         mode = of_denoiser([len(config.mode_ids(each)) for each in config.denoisers], objective)
         chosen = _some(wanted, materialize((config.seq_length - mode - length) // len(FIM_IDS)), room_bits)
     a, b = (materialize(below(bits, size + 1)) for bits in stream.pair("middle", number))
@@ -166,8 +156,8 @@ def fill_middles(config: Config, stream: Stream, row: Rows, length: Array, objec
     return Noise(
         Segments(segments.start, jnp.where(chosen, size, segments.length)),  # the layout closes the chosen itself
         Spans.one_each(chosen.astype(jnp.int32), start, middle, len(number)),
-        chosen & ((order >> 2).astype(jnp.int32) < limit("fim_spm_rate")),
-        (wanted & ~chosen).any() | (sides < limit("fim_rate")),
+        chosen & ((order >> 2).astype(jnp.int32) < fim_limit(config, "fim_spm_rate", objective)),
+        (wanted & ~chosen).any() | (sides < rate),
     )
 
 
@@ -179,11 +169,8 @@ def _select(which: Array, *choices: Array) -> Array:
 
 def sample_row(config: Config, row: Rows, length: Array, stream: Stream) -> tuple[Array, Noise]:
     """Draw a row's objective and blanks. Only the kinds that the config has are compiled."""
-    objective = materialize(pick(stream.bits("objective"), [each.share for each in config.denoisers]))
-    # The published formulas round floats, so the host tabulates their results.
-    width = len(row.tokens)
-    tables = np.array([each.noise(np.arange(width + 1)) for each in config.denoisers], np.int32)
-    noise, count = (take(jnp.asarray(tables[:, n].ravel()), objective * (width + 1) + length) for n in (0, 1))
+    objective = materialize(pick_denoiser(config, stream.bits("objective")))
+    noise, count = row_noise(config, objective, length, len(row.tokens))
     samplers = {
         "spans": lambda: corrupt_spans(config, stream, length, noise, count),
         "prefix": lambda: cut_suffix(stream, length, noise),

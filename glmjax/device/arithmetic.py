@@ -6,14 +6,42 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from glmjax.core.draws import Stream
+from glmjax.core.draws import AnyArray, Stream, below, threshold
+from glmjax.device.decimals import floor_times
 from glmjax.device.fusion import materialize
-from glmjax.device.tables import iota, narrow, take
+from glmjax.device.tables import iota, narrow, running_sum, sum_last_axis, take
+
+_FEW_WEIGHTS = 8
 
 
-def share_of(ratio: float, counts: Array, most: int) -> Array:
-    """Return `int(ratio * count)` as float64 gives it, for counts up to `most`, without device floats."""
-    return take(jnp.asarray((ratio * np.arange(most + 1)).astype(np.int32)), counts)
+def share_table(ratio: float | Array, most: int) -> AnyArray:
+    """Return `int(ratio * count)` as float64 gives it, for the counts from 0 to `most`, without device floats."""
+    if isinstance(ratio, Array):
+        return floor_times(ratio, iota(most + 1))
+    return (ratio * np.arange(most + 1)).astype(np.int32)
+
+
+def share_of(ratio: float | Array, counts: Array, most: int) -> Array:
+    """Return the entries of `share_table` for `counts`."""
+    return take(jnp.asarray(share_table(ratio, most)), counts)
+
+
+def pick_traced(bits: Array, weights: Array) -> Array:
+    """Do what `pick` does, with traced integer `weights` that total at most 2**31."""
+    reached = running_sum(weights).astype(jnp.uint32)
+    drawn = materialize(below(bits, reached[-1]).astype(jnp.uint32))
+    return (
+        sum((drawn >= bound for bound in reached[:-1]), jnp.zeros(drawn.shape, jnp.int32))
+        if len(weights) <= _FEW_WEIGHTS
+        else sum_last_axis((drawn[..., None] >= jnp.expand_dims(reached, range(drawn.ndim))).astype(jnp.int32))
+    )
+
+
+def short_threshold(*probabilities: AnyArray) -> AnyArray:
+    """Return `round(sum(probabilities) * 2**16)`, for draws of 16 bits. Any of them may be traced."""
+    if not any(isinstance(each, Array) for each in probabilities):
+        return round(sum(probabilities) * 2**16)
+    return materialize(sum(map(threshold, probabilities)) + 2**14 >> 15)
 
 
 def quotient(a: Array | int, b: Array) -> Array:
@@ -25,8 +53,10 @@ def quotient(a: Array | int, b: Array) -> Array:
     return digits.astype(jnp.float32) * lax.bitcast_convert_type(exponent << 23, jnp.float32)
 
 
-def row_weights(scored: Array, count: Array, length: Array, mixed: bool) -> Array:
+def row_weights(scored: Array, count: Array, length: Array, mixed: bool | Array) -> Array:
     """Weigh a row's `count` scored tokens: 1 each or, if objectives are `mixed`, so that they total its `length`."""
+    if isinstance(mixed, Array):
+        length, mixed = jnp.where(mixed, length, jnp.maximum(count, 1)), True
     return jnp.where(scored, quotient(length, jnp.maximum(count, 1)) if mixed else np.float32(1), np.float32(0))
 
 

@@ -12,6 +12,8 @@ The other modules are:
     blanks       `Blanks`, which the first step hands to the second.
     steps        `sample` and `lay_out`, which run one step on a whole batch.
     config       The options, with `ids` for the special ids, `sizes` for the static shapes, and `presets`.
+    ratios       The ratios as the sampler reads them, traced or not. `limits` says which traced values fit.
+    own          `with_objectives`, which adds objectives of the user's own.
     source       Cuts rows from a corpus for the loader.
     namespace    Reads a config from the original's command-line arguments.
     protocol     Tells the loader, the commands and the exports about this recipe.
@@ -24,7 +26,8 @@ from glmjax.glm import glm130b
 from glmjax.glm.blanks import Blanks
 from glmjax.glm.config import Config
 from glmjax.glm.ids import SpecialIds
+from glmjax.glm.own import with_objectives
 from glmjax.glm.presets import PRESETS, preset
 from glmjax.glm.steps import lay_out, sample
 
-__all__ = ["PRESETS", "Blanks", "Config", "SpecialIds", "glm130b", "lay_out", "preset", "sample"]
+__all__ = ["PRESETS", "Blanks", "Config", "SpecialIds", "glm130b", "lay_out", "preset", "sample", "with_objectives"]

@@ -3,12 +3,14 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Self
 
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH
+from glmjax.core.draws import AnyArray
 from glmjax.core.fitted import FittedConfig
+from glmjax.glm import limits
 from glmjax.glm.ids import SpecialIds, published_ids
 from glmjax.glm.sizes import MAX_SEGMENTS, SHORTEST_CROP, Sizes, drawn_length_weights, least_width, sizes_for
 
@@ -82,7 +84,7 @@ class Config(FittedConfig):
         self._check(checks.flag, *_SWITCHES)
         self._check(checks.integer, "seq_length", low=3, high=MAX_LENGTH)
         self._check(checks.integer, "max_block_length", low=2, high=1024)
-        self._check(checks.number, "average_block_length", low=0.01, high=1024)
+        self._check(checks.number, "average_block_length", low=0.01, high=limits.LONGEST_MEAN)
         positive = ("group_size", "context_mask_range", "max_position_embeddings", "make_vocab_size_divisible_by")
         self._check(checks.integer, *positive, low=1, high=MAX_LENGTH)
         self._check(
@@ -110,14 +112,14 @@ class Config(FittedConfig):
             )
         if self.short_seq_prob and self.seq_length < SHORTEST_CROP + 2:
             raise ValueError(f"shortening needs seq_length >= 34, got {self.seq_length}; set short_seq_prob=0")
-        if (self.shares["sentence"] or self.short_seq_prob) and not self.sentence_ends:
+        if (self.glm_shares["sentence"] or self.short_seq_prob) and not self.sentence_ends:
             raise ValueError(
                 f"gap_sentence_prob={self.gap_sentence_prob} and short_seq_prob={self.short_seq_prob} need the ids "
                 "that end a sentence: give the preset sentence_ends=, corpus= or tokenizer=, or set both to 0"
             )
-        if self.sentinel_token and self.shares["sentence"]:
+        if self.sentinel_token and self.glm_shares["sentence"]:
             raise ValueError("sentinel_token cannot mark sentence blanks; set gap_sentence_prob=0")
-        if self.masked_lm and (self.shares["sentence"] or self.shares["gpt"] or self.encoder_decoder):
+        if self.masked_lm and (self.glm_shares["sentence"] or self.glm_shares["gpt"] or self.encoder_decoder):
             raise ValueError(
                 f"masked_lm takes span blanks only, but bert_prob={self.bert_prob} and "
                 f"encoder_decoder={self.encoder_decoder}; set bert_prob=1, gap_sentence_prob=0, encoder_decoder=False"
@@ -154,7 +156,7 @@ class Config(FittedConfig):
         return None if self.ids.size is None else self.vocab_size
 
     def idle_options(self) -> dict[str, str]:
-        shares, no_part_b = self.shares, self.masked_lm or self.encoder_decoder
+        shares, no_part_b = self.glm_shares, self.masked_lm or self.encoder_decoder
         # dBLOCK's id moves the sentinels' ids, so with those its options always count.
         no_dblock = (self.masked_lm or not shares["bert"]) and not self.sentinel_token
         cases = (
@@ -176,6 +178,11 @@ class Config(FittedConfig):
     @property
     def shares(self) -> dict[str, float]:
         """The probability of each objective. Single spans count as bert."""
+        return self.glm_shares
+
+    @property
+    def glm_shares(self) -> dict[str, float]:
+        """The `shares` among the rows that get none of the user's own objectives."""
         rest = 1 - self.single_span_prob
         gpt = 1 - self.bert_prob - self.gap_sentence_prob
         return {
@@ -187,12 +194,17 @@ class Config(FittedConfig):
     @property
     def mixed(self) -> bool:
         """Whether rows can differ in their objective, counting single spans as one. Weights are then scaled by row."""
-        return sum(share > 0 for share in self.shares.values()) > 1 or 0 < self.single_span_prob < 1
+        return self.glm_mixed
+
+    @property
+    def glm_mixed(self) -> bool:
+        """`mixed` among the rows that get none of the user's own objectives."""
+        return sum(share > 0 for share in self.glm_shares.values()) > 1 or 0 < self.single_span_prob < 1
 
     @property
     def uses_dblock(self) -> bool:
         """Whether any token can be shown as dBLOCK."""
-        return bool(self.block_mask_prob or self.context_mask_ratio)
+        return bool(self.static.block_mask_prob or self.static.context_mask_ratio)
 
     @property
     def isolates(self) -> bool:
@@ -204,7 +216,7 @@ class Config(FittedConfig):
         """How many tokens a span adds to the row: its blank and its sop."""
         return 0 if self.masked_lm else 2
 
-    @property
+    @functools.cached_property
     def num_positions(self) -> int:
         """The rows of a position table that holds every position and block position, as in the original's model."""
         decoder = self.room.decoder if self.encoder_decoder else 0  # its positions count on through all the blanks
@@ -232,4 +244,24 @@ class Config(FittedConfig):
     @functools.cached_property
     def room(self) -> Sizes:
         """The batch's width and the other static sizes."""
-        return sizes_for(self)
+        return sizes_for(self.static)
+
+    @functools.cached_property
+    def traceable(self) -> Mapping[str, tuple[float, float]]:
+        return limits.ranges(self)
+
+    def misfits(self, values: Mapping[str, AnyArray]) -> Iterator[tuple[AnyArray, str]]:
+        return limits.share_misfits(self, values)
+
+    def loader_options(self) -> tuple[str, ...]:
+        names = ("vocabulary", "non_sentence_start", "split", "loader_scatter", "multi_task_ratio")
+        return names if self.full_rows else (*names, "sample_one_document")
+
+    def model_options(self) -> tuple[str, ...]:
+        return ("make_vocab_size_divisible_by", *["max_position_embeddings"] * (not self.sentinel_token))
+
+    def draw_options(self) -> tuple[str, ...]:
+        return (*self.traceable, "max_block_length", "context_mask_range", "width")
+
+    def batch_facts(self) -> dict[str, object]:
+        return {"ids": self.ids, "num_positions": self.num_positions}

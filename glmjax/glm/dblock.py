@@ -7,12 +7,13 @@ import numpy as np
 from jax import Array
 
 from glmjax.core.draws import Stream
-from glmjax.device.arithmetic import share_of
+from glmjax.device.arithmetic import short_threshold
 from glmjax.device.bitset import BitSet
 from glmjax.device.blanks import ORDER_BITS, Segments, Spans, covered, packed_bounds
 from glmjax.device.fusion import materialize
 from glmjax.device.partition import Partition
 from glmjax.device.tables import iota
+from glmjax.glm import ratios
 from glmjax.glm.config import Config
 from glmjax.glm.objectives import order_keys
 
@@ -20,7 +21,8 @@ from glmjax.glm.objectives import order_keys
 def _choose(config: Config, *bits: Array) -> Array:
     """Make a choice from each half of the draws `bits`. Return a byte for each counter, with a bit for each choice."""
     halves = [half for each in bits for half in (each & 0xFFFF, each >> 16)]
-    chosen = [(half < round(config.block_mask_prob * 2**16)).astype(jnp.uint8) for half in halves]
+    limit = short_threshold(config.block_mask_prob)
+    chosen = [(half < limit).astype(jnp.uint8) for half in halves]
     return materialize(functools.reduce(jnp.bitwise_or, [flag << place for place, flag in enumerate(chosen)]))
 
 
@@ -46,4 +48,4 @@ def in_context(config: Config, stream: Stream, segments: Segments, spans: Spans)
     before_edge = edges.rank(position + reach + 1) > edges.rank(position + 1)
     candidate = tokens.live & ~covered(segments, spans, size) & (after_blank | before_edge)
     number = tokens.sum_ahead(candidate.astype(jnp.int32), order_keys(stream, "context", size), 2**ORDER_BITS)
-    return candidate & (number < tokens.spread(share_of(config.context_mask_ratio, segments.length, config.seq_length)))
+    return candidate & (number < tokens.spread(ratios.quota(config, "context_mask_ratio", segments.length)))

@@ -90,11 +90,12 @@ def _batch(
     extras = {"input_lengths": total(parts.segments.length) if config.full_rows else parts.text.length}
     if blanks.single_span is not None:
         extras["single_span"] = blanks.single_span
-    count = materialize(count * (blanks.status & int(Status.SPLIT_GROUP) == 0))
+    count = materialize(count * (blanks.status & int(Status.SPLIT_GROUP | Status.BAD_RATIO) == 0))
+    mixed = config.static.mixed if blanks.mixed is None else blanks.mixed
     return Batch(
         tokens=tokens,
         targets=targets,
-        weights=row_weights(scored & (count > 0), count, parts.text.length, config.mixed),
+        weights=row_weights(scored & (count > 0), count, parts.text.length, mixed),
         positions=positions,
         mask=mask,
         lengths=length,

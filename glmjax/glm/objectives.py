@@ -6,13 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from glmjax.core.draws import Stream, below, chance, pick
+from glmjax.core.draws import Stream, below, chance
 from glmjax.core.mapping import group_max
-from glmjax.device.arithmetic import draws, share_of, small_draws
+from glmjax.device.arithmetic import draws, small_draws
 from glmjax.device.blanks import ORDER_BITS, Segments, Spans
 from glmjax.device.fusion import materialize
 from glmjax.device.partition import Partition
 from glmjax.device.tables import iota, offsets, put, running_sum, take, total
+from glmjax.glm import ratios
 from glmjax.glm.config import Config
 from glmjax.glm.placement import place, regions_of, share_evenly
 from glmjax.glm.text import InputRow, Intervals
@@ -89,10 +90,11 @@ def _draw_lengths(config: Config, stream: Stream, quotas: Array) -> tuple[Array,
     # A lone segment needs more entries than the row has spans only if it overflows.
     size = config.room.spans + 8
     if config.room.segments > 1:
-        size = (int(config.bert_ratio * config.room.input) + config.room.segments + 7) // 8 * 8
+        size = (int(config.static.bert_ratio * config.room.input) + config.room.segments + 7) // 8 * 8
     supply = Partition(quotas, size)
-    weights = config.span_length_weights
-    picked = small_draws(stream, "length", size, lambda bits: pick(bits, weights), len(weights))
+    picked = small_draws(
+        stream, "length", size, lambda bits: ratios.pick_lengths(config, bits), ratios.longest_span(config)
+    )
     lengths = materialize((picked + 1) * supply.live)
     return lengths, supply, supply.sums(supply.live & (supply.sum_ahead(lengths) < supply.spread(quotas)))
 
@@ -104,7 +106,7 @@ def bert(
 
     Also say whether they had to be shared out evenly.
     """
-    quotas = jnp.maximum(share_of(config.bert_ratio, segments.length, config.seq_length) * ~single, 1)
+    quotas = jnp.maximum(ratios.quota(config, "bert_ratio", segments.length) * ~single, 1)
     lengths, supply, wanted = _draw_lengths(config, stream, quotas * (segments.length > 0))
     regions = regions_of(config, documents, segments)
     wanted *= regions.longest > 0
@@ -118,7 +120,8 @@ def bert(
     # A first length that fits no document would leave the segment with nothing to learn.
     fitting = jnp.where(kept.offset == 0, jnp.minimum(lengths, kept.spread(regions.longest)), lengths)
 
-    bits, bound = draws(stream, "place", kept.size), config.room.span_tokens + 1
+    longer = ratios.longest_span(config) - len(config.static.span_length_weights)  # under a traced mean
+    bits, bound = draws(stream, "place", kept.size), config.room.span_tokens + longer * config.room.segments + 1
     even = share_evenly(regions, kept, segments, documents.found, materialize(stream.bits("share")))
     spans, evenly = place(config, regions, kept, materialize(fitting), bound, lambda bounds: below(bits, bounds), even)
     meant = jnp.where(evenly, total(even.stop - even.first), total(kept.counts))
@@ -146,7 +149,7 @@ def sentence(
     start, length, is_sentence = sentence_candidates(text, intervals)
     keys = order_keys(stream, "sentence", found.size) + ~is_sentence * 2**ORDER_BITS
     ahead = found.sum_ahead(length, keys, 2 * 2**ORDER_BITS)
-    quotas = share_of(config.gap_sentence_ratio, segments.length, config.seq_length)
+    quotas = ratios.quota(config, "gap_sentence_ratio", segments.length)
     taken = (length > 0) & ((ahead == 0) | is_sentence & (ahead < found.spread(quotas)))
 
     wanted = found.sums(taken)
@@ -186,7 +189,7 @@ def gpt(
     config, sizes = text.config, segments.length
     shortest = -group_max(config, jnp.where(sizes > 0, -sizes, -config.seq_length).max())
     most = jnp.maximum(group_max(config, sizes.max()) - 2, 1)
-    least = jnp.clip(share_of(config.gpt_min_ratio, shortest, config.seq_length), 1, most)
+    least = jnp.clip(ratios.quota(config, "gpt_min_ratio", shortest), 1, most)
     length = jnp.clip(sizes - 2, 0, materialize(least + below(group.bits("generation"), most - least + 1)))
 
     suffix, bits = gpt_kinds(text, stream, segments, opens_crop)

@@ -1,11 +1,14 @@
 """Fills Part A and Part B of one GLM row with text, markers and targets, wherever a layout puts them."""
 
+import dataclasses
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from glmjax.core.rows import Rows
+from glmjax.core.status import Status
 from glmjax.device.bitset import BitSet
 from glmjax.device.blanks import (
     AFTER_BLANK,
@@ -20,7 +23,7 @@ from glmjax.device.blanks import (
     arrange,
 )
 from glmjax.device.fusion import materialize
-from glmjax.device.tables import previous, take, total
+from glmjax.device.tables import flags, previous, take, total
 from glmjax.glm.blanks import BERT, Blanks
 from glmjax.glm.config import Config
 from glmjax.glm.text import InputRow
@@ -44,6 +47,14 @@ class FilledRow(NamedTuple):
     columns: dict[str, Array]
 
 
+def without_blanks(blanks: Blanks, bad: Array) -> Blanks:
+    """Take the spans from a row if they are `bad`, and flag it."""
+    spans, suffix = jax.tree.map(lambda leaf: jnp.where(bad, jnp.zeros_like(leaf), leaf), (blanks.spans, blanks.suffix))
+    return dataclasses.replace(
+        blanks, spans=spans, suffix=suffix, status=blanks.status | flags((bad, Status.BAD_LENGTH))
+    )
+
+
 class BlankedRow:
     """One row with its blanks, and the length of each segment's two parts."""
 
@@ -57,14 +68,18 @@ class BlankedRow:
         self._masks_loss = blanks.suffix is not None and row.loss_mask is not None
         self._tokens = materialize(row.tokens | ~jnp.asarray(row.loss_mask) * FLAG) if self._masks_loss else row.tokens
 
-    def misfit(self) -> Array:
-        """Say whether blanks that came from outside the sampler cannot be laid out."""
-        config, spans, segments, by_segment = self.config, self.spans, self.segments, self.spans.by_segment
+    def misplaced(self) -> Array:
+        """Say whether blanks that came from outside the sampler leave their text or overlap."""
+        spans, segments, by_segment = self.spans, self.segments, self.spans.by_segment
         stop, end = spans.start + spans.length, by_segment.spread(segments.stop)
         earliest = jnp.where(by_segment.offset == 0, by_segment.spread(segments.start), previous(stop))
+        outside = (spans.start < earliest) | (spans.length > end - spans.start) | (spans.length < 1)
         bad_suffix = by_segment.spread(self.suffix) & ((stop != end) | (by_segment.offset > 0))
-        bad = (by_segment.live & ((spans.start < earliest) | (stop > end) | (spans.length < 1) | bad_suffix)).any()
-        bad |= (self.suffix & (spans.counts == 0)).any()
+        return (by_segment.live & (outside | bad_suffix)).any() | (self.suffix & (spans.counts == 0)).any()
+
+    def overflows(self, num_positions: int) -> Array:
+        """Say whether such blanks need more width, sentinels or positions than there are."""
+        config, spans, by_segment, bad = self.config, self.spans, self.spans.by_segment, jnp.zeros((), bool)
         if config.masked_lm:
             return bad
         if config.sentinel_token:
@@ -72,7 +87,7 @@ class BlankedRow:
         if config.encoder_decoder:
             return bad | (total(self.b_lengths) > config.room.decoder)
         if config.block_position_encoding:  # only a blank of a whole row can pass the table
-            bad |= (by_segment.live & (spans.length + ~by_segment.spread(self.suffix) >= config.num_positions)).any()
+            bad |= (by_segment.live & (spans.length + ~by_segment.spread(self.suffix) >= num_positions)).any()
         return bad | (total(self.a_lengths + self.b_lengths) > config.room.tokens)
 
     def scored_count(self) -> Array:
@@ -100,7 +115,10 @@ class BlankedRow:
 
     def _markers(self, number: Array | None) -> tuple[Array, Array | int]:
         """Return the ids that fill a blank and open a block: the objective's, or those of span `number`."""
-        ids, objective = self.config.ids, self.blanks.objective
+        ids, objective = (
+            self.config.ids,
+            self.blanks.objective if self.blanks.marked_as is None else self.blanks.marked_as,
+        )
         masks = (ids.MASK, ids.sMASK, ids.gMASK) if self.config.task_mask else (ids.MASK,)
         mask = take(jnp.array(masks, jnp.int32), objective)
         if number is None:

@@ -8,13 +8,13 @@ import numpy as np
 from jax import Array
 
 from glmjax.core.draws import below
-from glmjax.device.arithmetic import share_of
 from glmjax.device.bitset import BitSet
 from glmjax.device.blanks import Segments, Spans
 from glmjax.device.fusion import materialize
 from glmjax.device.ordering import count_at_most, rank, sort
 from glmjax.device.partition import Partition
 from glmjax.device.tables import chain, get_in_bounds, iota, look_up, previous, put, running_sum, take
+from glmjax.glm import ratios
 from glmjax.glm.config import Config
 from glmjax.glm.text import Intervals
 
@@ -66,7 +66,7 @@ def _assign(config: Config, regions: Regions, spans: Partition, totals: Array, b
     spans_within = BitSet.of(jnp.where(spans.live, totals[1:], bound), bound).running_count(bound)
     turns = regions.by_segment  # a segment's regions have consecutive turns, so the same partition describes those
     is_final = turns.offset == turns.spread(turns.stops - turns.starts) - 1
-    quota = put(turns.size, regions.turn, share_of(config.bert_ratio, regions.size, config.seq_length))
+    quota = put(turns.size, regions.turn, ratios.quota(config, "bert_ratio", regions.size))
 
     def visit(first: Array, quota: Array, limit: Array) -> Array:
         reach = jnp.minimum(get_in_bounds(totals, first) + quota, bound - 1)

@@ -1,5 +1,7 @@
 """What GLM's blank infilling gives the loader, the commands and the exports."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from glmjax.core.batch import AnyBatch
@@ -8,6 +10,7 @@ from glmjax.core.facts import ExportSettings, LoaderSettings, SpanLengths
 from glmjax.core.recipe import Recipe
 from glmjax.core.rows import Rows
 from glmjax.core.vocabulary import Vocabulary
+from glmjax.glm import own
 from glmjax.glm.config import Config
 from glmjax.glm.ids import check_special_ids, marker_names
 from glmjax.glm.layout import lay_out_row
@@ -20,7 +23,7 @@ from glmjax.host.loader.readers import Reader
 
 class GlmRecipe(Recipe[Config]):
     name = "glm"
-    config_type = Config
+    config_type: ClassVar[type[Config]] = Config
     random = True
     prefix = "glm-"
     presets = PRESETS
@@ -72,4 +75,15 @@ class GlmRecipe(Recipe[Config]):
         return SpanLengths.between(opens, blanked, text_lengths)
 
     def export_settings(self) -> ExportSettings:
-        return ExportSettings(trainers=("glm",), scaled_weights=self.config.mixed)
+        scaled = not self.config.has("bert_prob") or self.config.mixed  # unknown shares may be a mixture's
+        return ExportSettings(trainers=("glm",), scaled_weights=scaled)
+
+
+class OwnGlmRecipe(GlmRecipe):
+    name = "glm-own"
+    config_type = own.OwnConfig
+    presets: ClassVar = {}
+
+    def build(self, row: Rows, stream: Stream) -> AnyBatch:
+        assert isinstance(self.config, own.OwnConfig)
+        return lay_out_row(self.config, row, own.sample_row(self.config, row, stream))

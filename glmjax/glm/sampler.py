@@ -53,7 +53,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from glmjax.core.draws import Stream, below, chance, pick
+from glmjax.core.draws import Stream, below, chance
 from glmjax.core.mapping import group_is_split
 from glmjax.core.rows import Rows
 from glmjax.core.status import Status
@@ -62,7 +62,7 @@ from glmjax.device.bitset import BitSet
 from glmjax.device.blanks import Segments
 from glmjax.device.fusion import materialize
 from glmjax.device.tables import flags, iota, total
-from glmjax.glm import dblock, objectives
+from glmjax.glm import dblock, objectives, ratios
 from glmjax.glm.blanks import BERT, GPT, SENTENCE, Blanks
 from glmjax.glm.config import Config
 from glmjax.glm.full import sampler as full_sampler
@@ -76,19 +76,17 @@ def crop_length(config: Config, group: Stream) -> Array:
     return SHORTEST_CROP + below(group.bits("crop length"), config.seq_length - 1 - SHORTEST_CROP)
 
 
-def _choose(config: Config, group: Stream) -> GroupChoices:
-    shares = config.shares
-    outcomes = [config.single_span_prob, shares["bert"] - config.single_span_prob, shares["sentence"], shares["gpt"]]
-    outcome = materialize(pick(group.bits("objective"), outcomes))
-    shortened = chance(materialize(group.bits("shorten")), config.short_seq_prob)
-    length = materialize(crop_length(config, group)) if config.short_seq_prob else jnp.int32(config.seq_length)
+def _choose(config: Config, group: Stream, outcome: Array) -> GroupChoices:
+    shortens = config.static.short_seq_prob > 0
+    shortened = chance(materialize(group.bits("shorten")), config.short_seq_prob if shortens else 0)
+    length = materialize(crop_length(config, group)) if shortens else jnp.int32(config.seq_length)
     return GroupChoices(jnp.maximum(outcome - 1, BERT), outcome == 0, shortened, length)
 
 
 def _segments(text: InputRow, choices: GroupChoices, stream: Stream) -> tuple[Segments, Array, Array]:
     """Return the row's segments, which of them open a crop, and whether documents had to be left out."""
     config, segments, opens_crop = text.config, Segments.whole(text.length), jnp.zeros(1, bool)
-    if config.short_seq_prob:
+    if config.static.short_seq_prob:
         shortened, target = choices.shortened, choices.crop_length
         starts = below(stream.bits("crop", iota(config.room.crops)), jnp.maximum(text.length - 1 - target, 1))
         segments = jax.tree.map(
@@ -105,10 +103,10 @@ def _segments(text: InputRow, choices: GroupChoices, stream: Stream) -> tuple[Se
 
 def _sample_spans(text: InputRow, choices: GroupChoices, group: Stream, stream: Stream) -> SampledRow:
     """Draw a row's segments and spans. Only the objectives that the config can draw are compiled."""
-    config, shares, objective = text.config, text.config.shares, choices.objective
+    config, compiled, objective = text.config, ratios.compiled_objectives(text.config), choices.objective
     segments, opens_crop, cut = _segments(text, choices, stream)
     results, suffix, evenly, bits = {}, None, None, materialize(stream.bits("thinning"))
-    if shares["sentence"]:
+    if "sentence" in compiled:
         # A row has one objective, so its documents or its sentences go into the one table.
         marks = BitSet(
             materialize(jnp.where(objective == SENTENCE, text.sentence_ends.words, text.document_ends.words))
@@ -116,53 +114,67 @@ def _sample_spans(text: InputRow, choices: GroupChoices, group: Stream, stream: 
         most = jnp.where(objective == SENTENCE, jnp.int32(config.room.sentences), config.room.documents)
         intervals = text.intervals(marks, segments, opens_crop, config.room.sentences, Thinning(most, bits))
         results[SENTENCE] = objectives.sentence(text, stream, segments, opens_crop, intervals)
-    elif shares["bert"]:
+    elif "bert" in compiled:
         size = config.room.documents
         intervals = text.intervals(text.document_ends, segments, opens_crop, size, Thinning(size, bits))
-    if shares["bert"]:
+    if "bert" in compiled:
         documents = intervals.head(config.room.documents)
         results[BERT], evenly = objectives.bert(config, stream, segments, documents, choices.single)
         evenly &= objective == BERT
-    if shares["gpt"]:
+    if "gpt" in compiled:
         results[GPT], suffix = objectives.gpt(text, group, stream, segments, opens_crop)
         suffix &= objective == GPT
     spans, fewer = objectives.for_objective(objective, results)
     return SampledRow(segments, opens_crop, spans, suffix, cut, fewer, evenly)
 
 
+def streams_of(config: Config, row: Rows, key: Stream) -> tuple[Stream, Stream]:
+    """Return the draws that a row shares with its group, and its own."""
+    return fork(key, "group", row.index // config.group_size), fork(key, "row", row.index)
+
+
 def sample_row(config: Config, row: Rows, key: Stream) -> Blanks:
+    """Draw all of a row's choices."""
+    text, (group, stream) = InputRow.of(config, row), streams_of(config, row, key)
+    return with_layout_draws(text, stream, sample_blanks(text, row, group, stream))
+
+
+def sample_blanks(text: InputRow, row: Rows, group: Stream, stream: Stream) -> Blanks:
     """Draw a row's objective, crops and spans."""
-    text = InputRow.of(config, row)
-    group, stream = fork(key, "group", row.index // config.group_size), fork(key, "row", row.index)
-    choices = _choose(config, group)
+    config, shortens = text.config, text.config.static.short_seq_prob > 0
+    outcome, mixed = ratios.pick_outcome(config, group.bits("objective"))
+    choices = _choose(config, group, materialize(outcome))
     sampled = (full_sampler.sample_spans if config.full_rows else _sample_spans)(text, choices, group, stream)
     split = group_is_split(config, row.index)
-    blanks = Blanks(
+    return Blanks(
         sampled.spans,
         choices.objective,
         flags((sampled.cut, Status.CUT), (sampled.fewer, Status.FEWER_SPANS), (split, Status.SPLIT_GROUP)),
-        segments=sampled.segments if config.full_rows or config.short_seq_prob or config.isolates else None,
-        opens_crop=sampled.opens_crop if config.short_seq_prob else None,
+        segments=sampled.segments if config.full_rows or shortens or config.isolates else None,
+        opens_crop=sampled.opens_crop if shortens else None,
         suffix=sampled.suffix,
         evenly=sampled.evenly,
-        single_span=choices.single if config.single_span_prob else None,
+        single_span=choices.single if "single_span_prob" in config.traced or config.single_span_prob else None,
+        mixed=mixed,
     )
-    return blanks if config.masked_lm else _with_layout_draws(text, stream, sampled.segments, blanks)
 
 
-def _with_layout_draws(text: InputRow, stream: Stream, segments: Segments, blanks: Blanks) -> Blanks:
+def with_layout_draws(text: InputRow, stream: Stream, blanks: Blanks) -> Blanks:
     """Add Part B's order, the position offset and the hidden tokens."""
     config, spans, is_bert = text.config, blanks.spans, blanks.objective == BERT
-    order = offset = hidden = hidden_context = None
+    if config.masked_lm:
+        return blanks
+    segments = Segments.whole(text.length) if blanks.segments is None else blanks.segments
+    order, offset, hidden, hidden_context = spans.order, None, None, None
     if config.shuffle_blocks and not config.encoder_decoder:
-        order = objectives.order_keys(stream, "order", config.room.spans)
+        order = objectives.order_keys(stream, "order", len(spans.start))
     if config.random_position and not config.encoder_decoder:
         spare = jnp.maximum(config.seq_length - spans.part_a_lengths(segments), 0)
         offset = below(stream.bits("position", iota(len(spare))), spare + 1)
         offset = offset if blanks.suffix is None else offset * ~blanks.suffix
-    if config.block_mask_prob:
+    if config.static.block_mask_prob:
         hidden = is_bert & dblock.in_spans(config, stream, config.room.decoder)
-    if config.context_mask_ratio:
+    if config.static.context_mask_ratio:
         hidden_context = is_bert & dblock.in_context(config, stream, segments, spans)
     spans = dataclasses.replace(spans, order=order)
     return dataclasses.replace(

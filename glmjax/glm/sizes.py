@@ -147,15 +147,15 @@ def _full_sizes(config: "Config") -> Sizes:
     length = config.seq_length
     crops = _round_up(length // SHORTEST_CROP, 8) if config.short_seq_prob else 1
     segments = _isolated_documents(config, crops) if config.isolates else crops
-    spans = segments if config.shares["gpt"] else 1
-    if config.shares["bert"]:
+    spans = segments if config.glm_shares["gpt"] else 1
+    if config.glm_shares["bert"]:
         lengths = config.average_block_length, config.max_block_length
         spans = max(spans, span_bound(length, config.bert_ratio, *lengths, 0.0).spans + 1)
-    if config.shares["sentence"]:  # sentences are drawn with replacement, so a high ratio takes many draws
+    if config.glm_shares["sentence"]:  # sentences are drawn with replacement, so a high ratio takes many draws
         draws = -math.log(1 - min(config.gap_sentence_ratio, 0.99)) * length / SHORT_SENTENCE
         spans = max(spans, int(draws + 4 * math.sqrt(draws)) + 1)
     spans, decoder = _round_up(spans, 8), length
-    if config.encoder_decoder and config.shares["bert"] == 1:
+    if config.encoder_decoder and config.glm_shares["bert"] == 1:
         decoder = min(length, _round_up(int(config.bert_ratio * length) + len(config.span_length_weights) + spans, 8))
     return Sizes(length, length, decoder, length, crops, segments, 0, 0, spans, 0)
 
@@ -172,19 +172,19 @@ def sizes_for(config: "Config") -> Sizes:
         bound = span_bound(config.seq_length, config.bert_ratio, *lengths, config.short_seq_prob)
         spans, tokens = max(spans, bound.spans + extra), max(tokens, bound.tokens + 2 * extra)
         worst += int(config.bert_ratio * size)
-    if config.shares["sentence"]:
+    if config.glm_shares["sentence"]:
         quota = int(config.gap_sentence_ratio * size)
         tokens, worst = max(tokens, size + 2 * (segments + quota // SHORT_SENTENCE)), max(worst, segments + quota)
     default = _round_up(size if config.masked_lm else tokens)
     width = config.width or default
-    if width > default or config.shares["sentence"]:
+    if width > default or config.glm_shares["sentence"]:
         spans = max(spans, (width - size) // 2)
     if config.isolates:  # the width suits the usual documents, but the tables hold the shortest too
         documents = _isolated_documents(config, crops)
         spans, worst = max(spans, min((width - size) // 2, documents)), worst + documents - segments
     spans = min(_round_up(spans, 8), worst)
     span_tokens = int(config.bert_ratio * size) + segments * len(config.span_length_weights)
-    short_decoder = config.encoder_decoder and config.shares["bert"] == 1 and not config.width
+    short_decoder = config.encoder_decoder and config.glm_shares["bert"] == 1 and not config.width
     sentences = config.max_sentences or max(64, config.seq_length // SHORT_SENTENCE)
     if config.isolate_documents:
         sentences += documents

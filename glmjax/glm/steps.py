@@ -1,9 +1,9 @@
 """The two steps of `collate` on their own: drawing blanks, and laying out rows with given blanks."""
 
-import dataclasses
+import functools
+from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -14,11 +14,12 @@ from glmjax.core.mapping import checked_key, map_rows
 from glmjax.core.recipe import recipe_of
 from glmjax.core.rows import Rows
 from glmjax.core.status import Status
-from glmjax.device.tables import flags
+from glmjax.core.traced import Ratio
+from glmjax.glm import own
 from glmjax.glm.blanks import Blanks
 from glmjax.glm.config import Config
 from glmjax.glm.layout import lay_out_row
-from glmjax.glm.parts import BlankedRow
+from glmjax.glm.parts import BlankedRow, without_blanks
 from glmjax.glm.sampler import sample_row
 
 
@@ -30,7 +31,7 @@ def _check_arguments(config: Config, rows: Rows) -> None:
 
 def _check_blanks(config: Config, rows: Rows, blanks: Blanks) -> None:
     if not isinstance(blanks, Blanks):
-        raise TypeError(f"blanks must come from glm.sample or glm.Blanks.from_lists, got {blanks!r:.80}")
+        raise TypeError(f"blanks must come from glm.sample, glm.Blanks.from_lists or from_arrays, got {blanks!r:.80}")
     if len(blanks) != len(rows):
         raise ValueError(f"there are blanks for {len(blanks)} rows, but {len(rows)} rows")
     widths = {"hidden": {config.room.decoder}, "hidden_context": {rows.tokens.shape[-1], config.room.input}}
@@ -43,8 +44,8 @@ def _check_blanks(config: Config, rows: Rows, blanks: Blanks) -> None:
             raise ValueError(f"blanks.{name} must have the shape {(len(rows), min(wanted))}, got {hidden.shape}")
 
 
-def sample(config: Config, rows: Rows, key: Array) -> Blanks:
-    """Draw the blanks that `collate(config, rows, key)` would use.
+def sample(config: Config, rows: Rows, key: Array, **ratios: Ratio) -> Blanks:
+    """Draw the blanks that `collate(config, rows, key, **ratios)` would use.
 
     >>> config = Config(seq_length=8, bert_prob=0, gpt_infill_prob=1)  # blank a suffix
     >>> blanks = sample(config, Rows.from_lists([[101, 11, 12, 13, 14, 15, 16, 0]]), jax.random.key(0))
@@ -52,18 +53,28 @@ def sample(config: Config, rows: Rows, key: Array) -> Blanks:
     ([[2]], [[6]])
     """
     _check_arguments(config, rows)
-    return map_rows(sample_row, config, rows, checked_key(key))
+    return map_rows(
+        own.sample_row if isinstance(config, own.OwnConfig) else sample_row,
+        config,
+        rows,
+        checked_key(key),
+        ratios=ratios,
+    )
 
 
-def _checked_row(config: Config, row: Rows, _: Stream, blanks: Blanks) -> AnyBatch:
-    bad = BlankedRow(config, row, blanks).misfit()
-    spans, suffix = jax.tree.map(lambda leaf: jnp.where(bad, jnp.zeros_like(leaf), leaf), (blanks.spans, blanks.suffix))
-    status = blanks.status | flags((bad, Status.BAD_LENGTH))
-    return lay_out_row(config, row, dataclasses.replace(blanks, spans=spans, suffix=suffix, status=status))
+@functools.cache
+def _checking(num_positions: int) -> Callable[[Config, Rows, Stream, Blanks], AnyBatch]:
+    """Return what lays out a row with blanks from outside. It is kept, so as to compile once."""
+
+    def checked_row(config: Config, row: Rows, _: Stream, blanks: Blanks) -> AnyBatch:
+        parts = BlankedRow(config, row, blanks)
+        return lay_out_row(config, row, without_blanks(blanks, parts.misplaced() | parts.overflows(num_positions)))
+
+    return checked_row
 
 
 def lay_out(config: Config, rows: Rows, blanks: Blanks) -> AnyBatch:
-    """Build the batch of `rows` with these `blanks`, from `sample` or `Blanks.from_lists`.
+    """Build the batch of `rows` with these `blanks`, from `sample`, `Blanks.from_lists` or `Blanks.from_arrays`.
 
     Blanks that do not fit their row are refused. Under `jit` that row gets none, and `Status.BAD_LENGTH`.
 
@@ -74,7 +85,7 @@ def lay_out(config: Config, rows: Rows, blanks: Blanks) -> AnyBatch:
     """
     _check_arguments(config, rows)
     _check_blanks(config, rows, blanks)
-    batch = map_rows(_checked_row, config, rows, None, blanks)
+    batch = map_rows(_checking(config.num_positions), config, rows, None, blanks)
     if not isinstance(batch.status, jax.core.Tracer) and (bad := batch.has(Status.BAD_LENGTH)).any():
         raise ValueError(
             f"the blanks of row {np.argmax(bad)} do not fit it: spans must lie inside its length and not overlap, a "

@@ -16,11 +16,12 @@ import numpy as np
 from jax import Array
 
 from glmjax.core.batch import Batch
-from glmjax.core.draws import Stream, below
+from glmjax.core.draws import AnyArray, Stream, below, threshold
 from glmjax.core.mask import Mask
 from glmjax.core.rows import Rows
 from glmjax.core.status import Status
-from glmjax.device.arithmetic import draws, fork
+from glmjax.core.traced import derived
+from glmjax.device.arithmetic import draws, fork, short_threshold
 from glmjax.device.bitset import BitSet
 from glmjax.device.fusion import materialize
 from glmjax.device.status import text_length
@@ -67,13 +68,20 @@ def _continues_word(config: Config, row: Rows) -> Array:
     return continues_word(take(jnp.asarray(edge_codes(config.piece_edges)), row.tokens), previous)
 
 
+def _largest_chosen(probability: float | Array) -> AnyArray:
+    """Return the largest draw that chooses a token."""
+    if isinstance(probability, Array):
+        return (threshold(probability) << 1) - 1
+    return np.uint32(max(round(probability * 2**32) - 1, 0))
+
+
 def _choose(config: Config, row: Rows, text: Array, bits: Array) -> Array:
     """Say which tokens are to be predicted."""
     if isinstance(row, WordRows) and not config.whole_word:
         raise ValueError("these rows carry word boundaries, which only a config with whole_word=True reads")
     starts = text & ~(_continues_word(config, row) & previous(text)) if config.whole_word else text
     smallest = jnp.where(starts, bits, _LARGEST).min()
-    limit = jnp.maximum(smallest, np.uint32(max(round(config.mlm_probability * 2**32) - 1, 0)))
+    limit = jnp.maximum(smallest, derived(config, "mlm_probability", _largest_chosen))
     if config.whole_word:
         bits = take(bits, BitSet.where(starts).running_last(len(bits)))
     return text & (bits <= limit)
@@ -81,8 +89,8 @@ def _choose(config: Config, row: Rows, text: Array, bits: Array) -> Array:
 
 def _corrupt(config: Config, tokens: Array, bits: Array) -> Array:
     """Return what each token becomes if it is chosen. The low half of its draw decides, as the high half chose it."""
-    action, masked = bits & 0xFFFF, round(config.mask_replace_prob * 2**16)
-    replaced = round((config.mask_replace_prob + config.random_replace_prob) * 2**16)
+    action, masked = bits & 0xFFFF, short_threshold(config.mask_replace_prob)
+    replaced = short_threshold(config.mask_replace_prob, config.random_replace_prob)
     return jnp.where(action < masked, config.mask_id, jnp.where(action < replaced, _random_text(config, bits), tokens))
 
 

@@ -3,12 +3,15 @@
 import dataclasses
 import functools
 import re
+from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, BaseConfig
+from glmjax.core.draws import AnyArray
 
 NAMED_IDS = ("cls_id", "sep_id", "mask_id", "pad_id")
+_REPLACING = ("mask_replace_prob", "random_replace_prob")
 
 
 class _PieceTable(str):
@@ -128,3 +131,17 @@ class Config(BaseConfig):
     def special_ids(self) -> tuple[int, ...]:
         """Every id that is not text, in ascending order."""
         return tuple(sorted({*(getattr(self, name) for name in NAMED_IDS), *self.other_special_ids}))
+
+    @property
+    def traceable(self) -> Mapping[str, tuple[float, float]]:
+        return {"mlm_probability": (1e-6, 1), **dict.fromkeys(_REPLACING, (0, 1))}
+
+    def misfits(self, values: Mapping[str, AnyArray]) -> Iterator[tuple[AnyArray, str]]:
+        masked, random = (values.get(name, getattr(self, name)) for name in _REPLACING)
+        yield masked + random > 1 + 1e-6, "mask_replace_prob and random_replace_prob total more than 1; lower either"
+
+    def loader_options(self) -> tuple[str, ...]:
+        return "vocabulary", "piece_bytes"
+
+    def model_options(self) -> tuple[str, ...]:
+        return ("max_position_embeddings",)

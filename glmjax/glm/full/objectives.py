@@ -6,13 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from glmjax.core.draws import Stream, below, pick
-from glmjax.device.arithmetic import share_of
+from glmjax.core.draws import Stream, below
 from glmjax.device.bitset import BitSet
 from glmjax.device.blanks import Segments
 from glmjax.device.fusion import materialize
 from glmjax.device.ordering import is_first
 from glmjax.device.tables import iota, max_last_axis, offsets, running_sum, total
+from glmjax.glm import ratios
 from glmjax.glm.config import Config
 from glmjax.glm.objectives import LONGEST_SENTENCE, gpt_kinds, gpt_starts, shorten_blanks
 from glmjax.glm.text import InputRow
@@ -46,9 +46,9 @@ def bert(config: Config, length: Array, bits: tuple[Array, Array], single: Array
     size = len(bits[0])
     number = iota(size)
     budgets = (config.seq_length - config.span_cost * np.arange(1, size + 1, dtype=np.int32)).clip(1)
-    quota = share_of(config.bert_ratio, length, config.seq_length)
-    quotas, texts = jnp.minimum((config.bert_ratio * budgets).astype(np.int32), quota), jnp.minimum(budgets, length)
-    lengths = materialize(jnp.minimum(pick(bits[0], config.span_length_weights) + 1, jnp.maximum(texts - 1, 1)))
+    quota = ratios.quota(config, "bert_ratio", length)
+    quotas, texts = jnp.minimum(ratios.quota_table(config, "bert_ratio")[budgets], quota), jnp.minimum(budgets, length)
+    lengths = materialize(jnp.minimum(ratios.pick_lengths(config, bits[0]) + 1, jnp.maximum(texts - 1, 1)))
     ahead = materialize(offsets(lengths))
     wanted = (number == 0) | (ahead < quotas) & ~single
     taken = wanted & (ahead + lengths + number < texts) & (number < size - 1)  # spans never touch
@@ -75,7 +75,7 @@ def sentence(text: InputRow, maskable: BitSet, bits: tuple[Array, Array]) -> Ran
     numbers = materialize(below(bits[0], firsts.size))
     start = firsts.select(numbers, bound)
     length = (lasts.select(numbers, bound) + 1 - start) * (firsts.size > 0)
-    quota = jnp.maximum(share_of(config.gap_sentence_ratio, text.length, config.seq_length), 1)
+    quota = jnp.maximum(ratios.quota(config, "gap_sentence_ratio", text.length), 1)
     too_long = (length > LONGEST_SENTENCE) | (firsts.size == 1)
     start, length = shorten_blanks(start, length, too_long, quota, bits[1])
     length = materialize(length * is_first(numbers, bound))  # a sentence that is drawn again counts once
@@ -94,7 +94,7 @@ def gpt(text: InputRow, group: Stream, stream: Stream, segments: Segments, opens
     markers = running_sum((config.span_cost - suffix) * (segments.length > 2))
     sizes = materialize(jnp.clip(config.seq_length - markers - segments.start, 0, segments.length))
     most = jnp.maximum(sizes - 2, 1)
-    least = jnp.clip(share_of(config.gpt_min_ratio, sizes, config.seq_length), 1, most)
+    least = jnp.clip(ratios.quota(config, "gpt_min_ratio", sizes), 1, most)
     length = materialize((sizes > 2) * (least + below(materialize(group.bits("generation")), most - least + 1)))
     suffix &= length > 0
     start = materialize(gpt_starts(text, Segments(segments.start, sizes), opens_crop, length, suffix, bits))

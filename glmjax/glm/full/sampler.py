@@ -31,6 +31,7 @@ from glmjax.glm.blanks import BERT, GPT, SENTENCE
 from glmjax.glm.full import objectives
 from glmjax.glm.full.objectives import Ranges
 from glmjax.glm.objectives import GroupChoices, SampledRow, for_objective
+from glmjax.glm.ratios import compiled_objectives
 from glmjax.glm.sizes import SHORTEST_CROP
 from glmjax.glm.text import InputRow
 
@@ -53,7 +54,7 @@ def _segments(text: InputRow, choices: GroupChoices) -> tuple[Segments, Array, B
     config, size = text.config, len(text.tokens)
     maskable = text.where(text.tokens != config.ids.ENC) - text.document_ends
     starts, opens_crop = jnp.zeros(1, jnp.int32), jnp.zeros(1, bool)
-    if config.short_seq_prob:
+    if config.static.short_seq_prob:
         starts = _crop_starts(text, choices)
         crops = BitSet.of(jnp.where(choices.shortened & (starts < text.length), starts, size), size)
         maskable, opens_crop = maskable - crops, jnp.full(len(starts), choices.shortened)
@@ -65,7 +66,7 @@ def _segments(text: InputRow, choices: GroupChoices) -> tuple[Segments, Array, B
         count = config.room.segments + 1
         edges = materialize(jnp.where(iota(count) < cuts.size, cuts.members(count), text.length))
         starts, stops = edges[:-1], edges[1:]
-        opens_crop = crops.rank(starts + 1) > crops.rank(starts) if config.short_seq_prob else starts < 0
+        opens_crop = crops.rank(starts + 1) > crops.rank(starts) if config.static.short_seq_prob else starts < 0
     return Segments(starts, materialize(stops - starts)), opens_crop, maskable
 
 
@@ -77,7 +78,7 @@ def _blanked(ranges: Ranges, allowed: BitSet, size: int) -> tuple[BitSet, BitSet
     return firsts, blanked - (blanked.preceding() - firsts.preceding())
 
 
-def _fit(
+def fit(
     text: InputRow, segments: Segments, start: Array, stop: Array, count: Array, suffixes: Array
 ) -> tuple[Segments, Spans]:
     """Keep those of the first `count` spans that fit the width, and as much text as then fills it."""
@@ -100,12 +101,12 @@ def sample_spans(text: InputRow, choices: GroupChoices, group: Stream, stream: S
     config, size, objective = text.config, text.config.room.spans, choices.objective
     segments, opens_crop, maskable = _segments(text, choices)
     first, second = map(materialize, stream.pair("full row", iota(size)))  # only one objective's result is used
-    proposals, suffix = {}, None
-    if config.shares["bert"]:
+    proposals, suffix, compiled = {}, None, compiled_objectives(config)
+    if "bert" in compiled:
         proposals[BERT] = objectives.bert(config, text.length, (first, second), choices.single)
-    if config.shares["sentence"]:
+    if "sentence" in compiled:
         proposals[SENTENCE] = objectives.sentence(text, maskable, (first, second))
-    if config.shares["gpt"]:
+    if "gpt" in compiled:
         ranges, suffix = objectives.gpt(text, group, stream, segments, opens_crop)
         padding = (0, size - len(suffix))
         proposals[GPT] = Ranges(jnp.pad(ranges.start, padding), jnp.pad(ranges.stop, padding), ranges.fewer)
@@ -122,7 +123,7 @@ def sample_spans(text: InputRow, choices: GroupChoices, group: Stream, stream: S
 
     most = min(size, len(config.ids.sentinel_sop)) if config.sentinel_token and not config.masked_lm else size
     suffixes = jnp.int32(0) if suffix is None else total(suffix)
-    taken, spans = _fit(text, segments, start, stop, jnp.minimum(count, most), suffixes)
+    taken, spans = fit(text, segments, start, stop, jnp.minimum(count, most), suffixes)
     cut = (segments.stop[-1] < text.length) & (total(taken.length) == segments.stop[-1])
     fewer = ranges.fewer | (count > most) & (total(spans.counts) == most)
     return SampledRow(taken, opens_crop, spans, suffix, cut, fewer)
