@@ -213,5 +213,11 @@ class BaseConfig(Settings):
         whole = withheld.original(self)
         return withheld.without(whole.for_step, whole.draw_options(), whole.batch_facts())
 
+    def __getstate__(self) -> dict[str, object]:
+        """Return the attributes, without those that are only cached."""
+        kind, cached = type(self), functools.cached_property
+        names = [name for name in vars(self) if not isinstance(getattr(kind, name, None), cached)]
+        return {name: getattr(self, name) for name in (*names, *(field.name for field in dataclasses.fields(self)))}
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return withheld.reduce(self)

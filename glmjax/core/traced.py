@@ -108,8 +108,8 @@ def check_read(config: BaseConfig) -> None:
 
 def derived(config: BaseConfig, name: str, function: Callable[[AnyArray], AnyArray]) -> AnyArray:
     """Return `function` of an option. A traced value that equals the config's own gives the very same integers."""
-    own = function(getattr(config.static, name))
+    own = config.static.own_value(name)
     if name not in config.traced:
-        return own
+        return function(own)
     value = config.traced[name]
-    return jnp.where(value == np.float32(getattr(config.static, name)), own, function(value))
+    return jnp.where(value == np.array(own, np.float32), function(own), function(value))

@@ -6,7 +6,6 @@ gets a copy of the config without such options, and to read one is an error, nev
 """
 
 import dataclasses
-import functools
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -40,12 +39,6 @@ def original(config: _Config) -> _Config:
     return vars(config).get("_original", config)
 
 
-def _uncached(config: "BaseConfig") -> dict[str, object]:
-    kind, cached = type(config), functools.cached_property
-    names = [name for name in vars(config) if not isinstance(getattr(kind, name, None), cached)]
-    return {name: getattr(config, name) for name in (*names, *(field.name for field in dataclasses.fields(config)))}
-
-
 def _restore(kind: type[_Config], attributes: Mapping[str, object]) -> _Config:
     config = object.__new__(kind)
     for name, value in attributes.items():
@@ -58,7 +51,9 @@ def _copy(whole: _Config, absent: Collection[str], facts: Mapping[str, object]) 
     for name in absent:
         if not isinstance(vars(kind).get(name), _Option):
             setattr(kind, name, _Option(name, getattr(kind, name, dataclasses.MISSING)))
-    copy = _restore(kind, {name: value for name, value in _uncached(whole).items() if name not in absent} | dict(facts))
+    copy = _restore(
+        kind, {name: value for name, value in whole.__getstate__().items() if name not in absent} | dict(facts)
+    )
     vars(copy).update(_original=whole, _absent=absent, _facts=facts)
     vars(copy).update(_values=(*copy._values, *facts.values()))
     # These shadow the methods, whose overrides in subclasses may read any option.
@@ -88,5 +83,5 @@ def with_traced(config: _Config, values: Mapping[str, object]) -> _Config:
 def reduce(config: "BaseConfig") -> tuple[Any, ...]:
     """Tell `pickle` how to make a config or a copy of one again."""
     if original(config) is config:
-        return _restore, (type(config), _uncached(config))
+        return _restore, (type(config), config.__getstate__())
     return _copy, (original(config), vars(config)["_absent"], vars(config)["_facts"])
