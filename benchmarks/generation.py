@@ -79,10 +79,10 @@ def random_prompts(config: generate.Config, count: int, seed: int) -> list[list[
 
 
 def _step_case(config: generate.Config, rows: glmjax.Pairs, shape: str) -> Case:
-    """Time the state alone, per step: the stand-in for a model reads all of a feed, and never ends an answer."""
+    """Time the state alone, per step: the stand-in for a model reads all its inputs, and never ends an answer."""
 
-    def model(cache: jax.Array, feed: generate.Feed) -> tuple[jax.Array, jax.Array]:
-        return jax.numpy.stack([feed.tokens, feed.positions.sum(1) + feed.visible.sum(-1)], -1), cache
+    def model(cache: jax.Array, inputs: generate.ModelInputs) -> tuple[jax.Array, jax.Array]:
+        return jax.numpy.stack([inputs.tokens, inputs.positions.sum(1) + inputs.visible.sum(-1)], -1), cache
 
     state = generate.Decoding.start(glmjax.collate(config, rows))
     run = jax.jit(lambda state: generate.decode(model, state.step, state).sampled)

@@ -98,9 +98,9 @@ def empty_cache(params: Params, rows: int, slots: int) -> Cache:
     return [(jnp.zeros(shape, jnp.float32), jnp.zeros(shape, jnp.float32)) for shape in shapes]
 
 
-def cached_logits(params: Params, cache: Cache, feed: generate.Feed) -> tuple[Array, Cache]:
-    """Run the tokens of `feed` after those in the cache. This is the model that `generate.decode` takes."""
-    return _run(params, feed.tokens, feed.positions, feed.visible, cache, feed.slot)
+def cached_logits(params: Params, cache: Cache, inputs: generate.ModelInputs) -> tuple[Array, Cache]:
+    """Run the tokens of `inputs` after those in the cache. This is the model that `generate.decode` takes."""
+    return _run(params, inputs.tokens, inputs.positions, inputs.visible, cache, inputs.slot)
 
 
 @jax.jit

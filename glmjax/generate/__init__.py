@@ -11,7 +11,7 @@ protocol     Tells the loader, the commands and the exports about this recipe.
 
 import glmjax.generate.protocol  # noqa: F401  (it registers the recipe)
 from glmjax.generate.config import Config
-from glmjax.generate.decoding import Decoding, Feed
+from glmjax.generate.decoding import Decoding, ModelInputs
 from glmjax.generate.filling import filled, fills
 from glmjax.generate.loop import decode
 from glmjax.generate.presets import PRESETS, preset
@@ -24,7 +24,7 @@ __all__ = [
     "SMASK",
     "Config",
     "Decoding",
-    "Feed",
+    "ModelInputs",
     "decode",
     "encode",
     "filled",

@@ -27,7 +27,7 @@ from glmjax.core.recipe import recipe_of
 from glmjax.device.tables import iota
 
 
-class Feed(NamedTuple):
+class ModelInputs(NamedTuple):
     """One call of a model with a key-value cache: T tokens a row, whose keys and values go to `slot` onwards.
 
     Attributes:
@@ -130,14 +130,14 @@ class Decoding:
         return self.seen.shape[1] + self.sampled.shape[1]
 
     @property
-    def prompt(self) -> Feed:
+    def prompt(self) -> ModelInputs:
         """The call that fills the cache with the prompts. Its logits are not needed."""
         visible = jnp.pad(self.batch.mask.dense(), [(0, 0), (0, 0), (0, self.sampled.shape[1])])
-        return Feed(self.batch.tokens, self.batch.positions, visible, jnp.int32(0))
+        return ModelInputs(self.batch.tokens, self.batch.positions, visible, jnp.int32(0))
 
     @property
     @jax.jit
-    def next(self) -> Feed:
+    def next(self) -> ModelInputs:
         """The call, of one token a row, whose logits give the next token."""
         slot, blank = self.seen.shape[1] + self.step, self.blank[:, None]
         counted = jnp.maximum(self.batch.lengths[:, None] - 1 + self.step, 0)
@@ -145,7 +145,7 @@ class Decoding:
         if self.batch.positions.ndim == 3:
             positions = jnp.stack([positions, 1 + self.count[:, None] * self.settings.block_position_encoding], 1)
         seen = jnp.pad(self.seen, [(0, 0), (0, self.sampled.shape[1])], constant_values=True)
-        return Feed(self.tokens[:, None], positions, (seen & (iota(self.slots)[None] <= slot))[:, None], slot)
+        return ModelInputs(self.tokens[:, None], positions, (seen & (iota(self.slots)[None] <= slot))[:, None], slot)
 
     @jax.jit
     def advance(self, sampled: Int32[Array, " batch"]) -> Self:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from glmjax.core import checks
-from glmjax.generate.decoding import Decoding, Feed
+from glmjax.generate.decoding import Decoding, ModelInputs
 
 Cache = TypeVar("Cache")
 
@@ -25,7 +25,7 @@ def _likeliest(logits: Array, top_k: int | None, top_p: float) -> Array:
 
 
 def decode(
-    model: Callable[[Cache, Feed], tuple[Array, Cache]],
+    model: Callable[[Cache, ModelInputs], tuple[Array, Cache]],
     cache: Cache,
     state: Decoding,
     key: Array | None = None,
@@ -37,7 +37,7 @@ def decode(
     """Feed the prompts, then run `lax.while_loop` until every row is done. Call it inside `jit`, to compile it once.
 
     Args:
-        model: Takes the cache and a `Feed` of T tokens a row. Returns logits [B, T, V] and the new cache.
+        model: Takes the cache and `ModelInputs` of T tokens a row. Returns logits [B, T, V] and the new cache.
         cache: Any pytree, with room for `state.slots` keys and values a row.
         state: What `Decoding.start` returns.
         key: A `jax.random.key` to sample with. Without one, each step takes the likeliest id.

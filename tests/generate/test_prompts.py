@@ -107,6 +107,8 @@ def test_glm_130b_prompts_are_those_of_its_generation_code():
     assert columns["attention_mask"][1, :3].sum(1).tolist() == [3, 3, 2]
     with pytest.raises(ValueError, match="export it to 'glm-130b-generate'"):
         to_numpy(batch, "glm-hub")
+    answered = glmjax.collate(config.replace(phase="train"), Pairs.from_lists([[11, mask], [11]], [[21], [21]]))
+    assert answered.positions[:, :4].tolist() == [[0, 1, 1, 1], [0, 1, 2, 3]]
 
 
 def test_presets_follow_the_model():
