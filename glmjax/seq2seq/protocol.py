@@ -39,7 +39,7 @@ class SharedRecipe(UseRecipe[_Shared], abc.ABC):
         return LoaderSettings(evaluation=not self.config.training)
 
     def made_for(self) -> dict[str, object]:
-        return super().made_for() | {"dataset": self.config.dataset, "training": self.config.training}
+        return super().made_for() | {"training": self.config.training}
 
     def export_settings(self) -> ExportSettings:
         return ExportSettings(("glm-seq2seq", "glm"), self.config.ids.eos, self.config.width)
@@ -66,7 +66,8 @@ class Seq2SeqRecipe(SharedRecipe[Config]):
         return builder.build(self.config, row)
 
     def made_for(self) -> dict[str, object]:
-        return super().made_for() | {name: getattr(self.config, name) for name in ("task", "src_seq_length")}
+        """Loaded examples hold their pattern already, so those of several tasks can be mixed under one config."""
+        return super().made_for() | {"src_seq_length": self.config.src_seq_length}
 
     def limits(self) -> Mapping[str, int]:
         config = self.config

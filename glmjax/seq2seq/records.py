@@ -1,9 +1,10 @@
 """Finds the texts of a task's examples in flat records, and in the nested ones of SQuAD and CMRC."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from glmjax.host.files import BadRecords, ReadOptions, Record, Source, choose_split, read_records
+from glmjax.host.files.fields import FieldRules, fold
 from glmjax.host.templates.filling import fill
 from glmjax.host.templates.template import Example, fields_of, from_cell, listed
 from glmjax.seq2seq.config import SharedConfig
@@ -16,7 +17,23 @@ COLUMNS = {
     "target": ("target", "summary", "highlights", "completion", "response", "answer"),
     "answer": ("answers", "answer"),
 }
-"""The columns that may hold a field, best first. Any other field is read from the column of its own name."""
+"""The columns that may hold a field. Any other field is read from the column of its own name."""
+
+
+class _OneColumnEach(FieldRules):
+    """Refuses to guess between two of a field's usual columns, since "source" may as well name a web site."""
+
+    named: Collection[str] = ()
+
+    def settle(self, found: dict[str, str], keys: list[str]) -> dict[str, str]:
+        for field, column in found.items():
+            others = [key for key in keys if fold(key) in self.get(field, ()) and key not in found.values()]
+            if others and field not in self.named:
+                raise ValueError(
+                    f"{column!r} and {others[0]!r} could each be the {field}; "
+                    f"name the right one with --column {field}=NAME, or columns= in Python"
+                )
+        return found
 
 
 class ExampleTexts(NamedTuple):
@@ -42,7 +59,8 @@ def records_of(
     """Return the records of the config's split. Of questions, the "source" may be a list of paragraphs."""
     if (records := published_records(path, config, bad, reading)) is not None:
         return records
-    columns = {field: COLUMNS.get(field, (field,)) for field in fields}
+    columns = _OneColumnEach({field: COLUMNS.get(field, (field,)) for field in fields})
+    columns.named = reading.get("columns") or ()
     if {"source", "question", "answer"} <= columns.keys():
         columns["source"], optional = ("paragraphs", *columns["source"]), (*optional, "question", "answer")
     source = choose_split(path, config.data_split, dataset_of(config).files)
@@ -53,11 +71,14 @@ def questions_of(record: Record) -> list[Record]:
     """Return a record for each question of an article, or else the record itself."""
     if not isinstance(record.value.get("source"), list) or "question" in record.value:
         return [record]
-    return [
-        record._replace(value={"source": paragraph.get("context"), "answer": each.get("answers")} | each)
-        for paragraph in listed({"paragraphs": record.value["source"]}, "paragraphs", dict)
-        for each in listed(paragraph, "qas", dict)
-    ]
+    questions = []
+    for paragraph in listed({"paragraphs": record.value["source"]}, "paragraphs", dict):
+        if (context := paragraph.get("context")) is None:
+            raise record.error("a paragraph has no context")
+        for each in listed(paragraph, "qas", dict):
+            fields = each | {"source": context, "answer": each.get("answers", each.get("answer"))}
+            questions.append(record._replace(value=fields))
+    return questions
 
 
 def _answers(cell: object) -> list[object]:

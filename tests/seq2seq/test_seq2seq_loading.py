@@ -51,7 +51,7 @@ def write(folder, files):
 
 def test_records_are_read_under_their_usual_columns_or_the_users_own(tmp_path):
     assert read([{"article": " A b. ", "highlights": "C"}], "summary")[0] == [("<ENC><MASK> Content: A b.", " C")]
-    write(tmp_path, {"train.csv": "de,en\nHund,dog\n", "dev.csv": "de,en\nMaus,mouse\n"})
+    write(tmp_path, {"train.csv": "de,en\nHund,dog\n", "dev.csv": "de,en,source\nMaus,mouse,web\n"})
     found, examples = read(tmp_path, "custom", {"columns": {"source": "de", "target": "en"}}, split="dev")
     assert (found, examples.references) == ([("<ENC>Maus<MASK><eos>", " mouse")], [("mouse",)])
     assert read([{"source": "[MASK] <blank>"}], "custom", split="test")[0] == [("<ENC>[MASK] <blank><MASK><eos>", "")]
@@ -61,6 +61,18 @@ def test_a_user_adds_a_task(monkeypatch):
     task = seq2seq.Task(pattern=("{en}", " {{de}}:", seq2seq.BLANK), cut="{en}", target=" {de}")
     monkeypatch.setitem(seq2seq.TASKS, "german", task)
     assert read([{"en": "dog", "de": "Hund"}], "custom", task="german")[0] == [("<ENC>dog {de}:<MASK>", " Hund")]
+
+
+def test_a_preset_tokenizes_its_words_and_tasks_can_be_mixed():
+    tokenizer = glmjax.load_tokenizer()
+    config = seq2seq.preset("summary", tokenizer=tokenizer, src_seq_length=16, tgt_seq_length=4)
+    assert config.words == ((" Content:", tuple(tokenizer.encode([" Content:"])[0])),)
+    sources = [
+        seq2seq.load([{"source": "a", "target": "b"}], each)
+        for each in (config, config.replace(task="custom", words=()))
+    ]
+    rows, _ = glmjax.Loader(glmjax.Mixture(sources), config, 2)[0]
+    assert sorted(rows.blank.tolist()) == [1, 2]
 
 
 def test_published_text_is_detokenized(tmp_path):
@@ -94,6 +106,7 @@ def test_lines_stay_aligned_whatever_they_hold(tmp_path_factory, pairs, end):
         ({"train.source": "a\n", "train.target": b"caf\xe9\n"}, {}, r"train\.target, line 1: this is not utf-8"),
         ({"train.source": "a\n", "train.target": "b\n"}, {"columns": {"source": "x"}}, "columns does not apply"),
         ({"train.jsonl": '{"input": "a", "output": "b"}'}, {}, "--column source=NAME"),
+        ({"train.csv": "source,text,summary\nweb,a,b\n"}, {}, "'source' and 'text' could each be the source"),
     ],
 )
 def test_files_that_do_not_fit_are_refused(tmp_path, files, reading, message):

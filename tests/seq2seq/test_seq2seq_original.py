@@ -32,7 +32,8 @@ FILES = {
 @pytest.fixture
 def folder(tmp_path):
     for suffix, text in FILES.items():
-        (tmp_path / f"train.{suffix}").write_text(text, encoding="utf-8")
+        for split in ("train", "test"):
+            (tmp_path / f"{split}.{suffix}").write_text(text, encoding="utf-8")
     return tmp_path
 
 
@@ -76,6 +77,13 @@ def assert_same(config, batch, theirs):
 def test_tasks(folder, name, file):
     config, rows, theirs = both(name, folder, file, task_mask=True)
     assert_same(config, glmjax.collate(config, rows), theirs)
+
+
+def test_rows_to_generate_from(folder):
+    config, rows, theirs = both("cnn_dm", folder, "test.source", split="test")
+    ours = to_torch(glmjax.collate(config, rows), "glm-seq2seq")
+    assert [f"test-{number}" for number in ours.pop("uid").tolist()] == theirs.pop("uid")
+    torch.testing.assert_close(ours, theirs)
 
 
 def test_hidden_padding_is_the_originals_mask_pad_token(folder):
