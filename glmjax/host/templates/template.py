@@ -29,6 +29,7 @@ _LIST = re.compile(r"""\s*\[\s*(["'{[\]]|[-0-9.]+, )""")
 _STRAIGHT = str.maketrans("“”‘’–", "\"\"''-")
 
 
+@functools.lru_cache(maxsize=1)  # an article comes once for each question and pattern
 def _tidy(text: str) -> str:
     text = re.sub(r"\s+", " ", text)
     for _ in range(3):  # a run of spaced dots closes up over several passes
@@ -37,7 +38,7 @@ def _tidy(text: str) -> str:
 
 
 FILTERS: dict[str, Callable[[str], str]] = {
-    "straight": lambda text: text.translate(_STRAIGHT),
+    "straight": lambda text: text if text.isascii() else text.translate(_STRAIGHT),
     "no_backslash": lambda text: text.replace("\\", " "),
     "no_escapes": lambda text: text.replace("\\n", " ").replace("\\", " "),
     "no_final_punctuation": lambda text: text.rstrip(string.punctuation),
