@@ -6,7 +6,8 @@ import string
 import zlib
 from collections.abc import Iterator
 
-from glmjax.host.templates.template import FILTERS, Example, from_cell, is_label, label_value, listed
+from glmjax.host.templates.filters import FILTERS
+from glmjax.host.templates.template import Example, from_cell, is_label, label_value, listed
 
 TRAINING_ENTITIES = 10
 """The most candidates of a ReCoRD example in training."""

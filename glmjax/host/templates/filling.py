@@ -13,8 +13,8 @@ from glmjax.host.files import ReadOptions, Record, Source, find_inputs, read_rec
 from glmjax.host.files.fields import Fields
 from glmjax.host.loading import WrongData
 from glmjax.host.templates.class_labels import label_names, with_names
+from glmjax.host.templates.filters import FILTERS
 from glmjax.host.templates.template import (
-    FILTERS,
     FIXED,
     BaseTask,
     Each,

@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from glmjax.core import checks
+from glmjax.host.templates.filters import FILTERS
 
 Example = dict[str, Any]
 """The fields of one example, as a JSON file gives them."""
@@ -26,28 +27,6 @@ FIXED, FIRST, SECOND, BLANK = range(4)
 """The roles of a cloze part: never cut, cut with the first or the second text, or the blank."""
 
 _LIST = re.compile(r"""\s*\[\s*(["'{[\]]|[-0-9.]+, )""")
-_STRAIGHT = str.maketrans("“”‘’–", "\"\"''-")
-
-
-@functools.lru_cache(maxsize=1)  # an article comes once for each question and pattern
-def _tidy(text: str) -> str:
-    text = re.sub(r"\s+", " ", text)
-    for _ in range(3):  # a run of spaced dots closes up over several passes
-        text = text.replace(" . ", ". ")
-    return text
-
-
-FILTERS: dict[str, Callable[[str], str]] = {
-    "straight": lambda text: text if text.isascii() else text.translate(_STRAIGHT),
-    "no_backslash": lambda text: text.replace("\\", " "),
-    "no_escapes": lambda text: text.replace("\\n", " ").replace("\\", " "),
-    "no_final_punctuation": lambda text: text.rstrip(string.punctuation),
-    "no_final_space": str.rstrip,
-    "lower_first": lambda text: text[:1].lower() + text[1:],
-    "tidy": _tidy,
-    "spaces": lambda text: text.replace("\u3000", " "),
-    "no_x": lambda text: text.removeprefix("x="),
-}
 
 
 def label_value(label: str) -> str | int:
