@@ -10,6 +10,7 @@ gathered. There are no extras.
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -52,7 +53,7 @@ def _of_pair(config: ScoringConfig, row: Pairs) -> _ScoredText:
     """Join the prompt's end and the whole answer."""
     most, answer = config.text_length, row.answer_lengths
     held = jnp.clip(row.prompt_lengths, 0, len(row.prompts))
-    context = jnp.clip(most - answer, 0, held)
+    context = materialize(jnp.clip(most - answer, 0, held))
     bad = (row.prompt_lengths < 0) | (answer < 0) | (answer > min(len(row.answers), most))
     cue = 0 if row.cue_lengths is None else row.cue_lengths
     bad |= (held < row.prompt_lengths) & (cue < context)  # it is the prompt's end that has gone
@@ -61,8 +62,15 @@ def _of_pair(config: ScoringConfig, row: Pairs) -> _ScoredText:
     prompt = lax.dynamic_slice(jnp.pad(row.prompts, (0, most)), [held - context], [most])
     moved = lax.dynamic_slice(window(row.answers, -most, 2 * most), [most - context], [most])
     real = row.is_example() & ~bad
-    tokens = jnp.where(iota(most) < context, prompt, moved)
-    return _ScoredText(tokens, (context + answer) * real, context * real, None, bad, context < row.prompt_lengths)
+    tokens = materialize(jnp.where(iota(most) < context, prompt, moved))
+    return _ScoredText(
+        tokens,
+        materialize((context + answer) * real),
+        materialize(context * real),
+        None,
+        bad,
+        context < row.prompt_lengths,
+    )
 
 
 def _glm_row(config: ScoringConfig, text: _ScoredText, shift: int) -> tuple[CommonRow, Array, Array]:
@@ -92,6 +100,7 @@ def _causal_row(config: ScoringConfig, text: _ScoredText, shift: int) -> tuple[C
 
 def build(config: ScoringConfig, row: Rows | Pairs) -> Batch:
     """Lay out one row."""
+    row = jax.tree.map(materialize, row)  # in a scan, slicing the row inside each loop triples the time
     text = _of_rows(config, row) if isinstance(row, Rows) else _of_pair(config, row)
     width, index = config.width, iota(config.width)
     shift = width - config.text_length  # token n of the text is the target at n + shift
