@@ -17,6 +17,7 @@ from glmjax.core.forks import check_not_forked, jax_is_running
 from glmjax.core.recipe import recipe_of
 from glmjax.core.rows import BaseRows
 from glmjax.host.loader import Loader
+from glmjax.host.loader.arguments import BatchShape
 from glmjax.interop.arrays import on_host
 
 _TOKENS_AT_ONCE, _STEPS_AT_ONCE = 2**17, 8
@@ -71,12 +72,17 @@ def collate_at(loader: Loader, index: int, device: jax.Device | None = None) -> 
 
 def collate_each(loader: Loader, indices: range, device: jax.Device | None = None) -> Iterator[AnyBatch]:
     """Return each index's batch. Small packed ones are built several at once, since each call has a fixed cost."""
-    pack, size, count = loader.arguments["pack"], loader.local_size, 1
-    if pack is not None and device is None and not recipe_of(loader.config).random:  # a key belongs to one step
+    return itertools.chain.from_iterable(_collate_stage(loader, *stage, device) for stage in loader.by_stage(indices))
+
+
+def _collate_stage(loader: Loader, shape: BatchShape, indices: range, device: jax.Device | None) -> Iterator[AnyBatch]:
+    config, pack, batch_size = shape
+    size, count = batch_size // (loader.world_size * loader.accumulation), 1
+    if pack is not None and device is None and not recipe_of(config).random:  # a key belongs to one step
         count = min(_TOKENS_AT_ONCE // (size * int(np.max(pack))), _STEPS_AT_ONCE, len(loader))
     if count <= 1:
         return (collate_at(loader, index, device) for index in indices)
-    joined = (on_host(collate_on(None, loader.config, rows, None)) for rows in loader.read_joined(indices, count))
+    joined = (on_host(collate_on(None, config, rows, None)) for rows in loader.read_joined(indices, count))
     batches = (
         jax.tree.unflatten(structure, [leaf[first : first + size] for leaf in leaves])
         for leaves, structure in map(jax.tree.flatten, joined)

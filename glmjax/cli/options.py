@@ -53,6 +53,14 @@ class RunOptions:
     mix: Annotated[list[str] | None, Option(metavar="SOURCE", help="Mix in another source. Repeatable.")] = None
     weights: Annotated[str | None, Option(metavar="A,B,...", help="The shares of SOURCE and each --mix.")] = None
     temperature: Annotated[float | None, Option(metavar="T", help="Or weigh them by size to this power.")] = None
+    stages: Annotated[
+        list[str] | None,
+        Option(
+            "--stage",
+            metavar="STEP:NAME=VALUE",
+            help="From a step on, change weights, batch_size, pack or an option of the preset. Repeatable.",
+        ),
+    ] = None
     tasks: Annotated[str | None, Option(metavar="A,B,...", help="The cloze tasks for GLM's multi_task_ratio.")] = None
     task_folder: Annotated[Path | None, Option(metavar="DIR", help="The folder with those tasks' folders.")] = None
     columns: Columns = None
@@ -96,6 +104,16 @@ def parse_pairs(option: str, texts: Iterable[str] | None) -> dict[str, str]:
         if pairs.setdefault(name, value) != value:
             raise ValueError(f"{option} gives {name} twice, as {pairs[name]!r} and {value!r}")
     return pairs
+
+
+def parse_stages(texts: Iterable[str] | None) -> dict[int, dict[str, str]]:
+    """Read the arguments of `--stage` as the changes of each step, in order."""
+    by_step: dict[int, list[str]] = {}
+    for text in texts or ():
+        if not (match := re.fullmatch(r"0*([1-9][0-9]{0,17}):([^=]+)(=.*)", text, re.DOTALL)):
+            raise ValueError(f"--stage takes STEP:NAME=VALUE with a step above 0, as in 1000:weights=1,3; got {text!r}")
+        by_step.setdefault(int(match[1]), []).append(match[2].replace("-", "_") + match[3])
+    return {step: parse_pairs(f"--stage {step}", by_step[step]) for step in sorted(by_step)}
 
 
 def parse_value(text: str, wanted: object = None) -> Any:

@@ -92,7 +92,8 @@ def _objectives(found: Survey, config: BaseConfig) -> Iterator[str]:
 def batches(found: Survey, loader: Loader, vary: str, complete: bool) -> Iterator[str]:
     """Describe the rows that were built. `complete` says that they hold each example once."""
     seeds = f"{found.seeds[0]}" + f" to {found.seeds[-1]}" * (len(found.seeds) > 1)
-    steps = f"steps {found.steps.start}:{found.steps.stop} of {loader.batch_size} rows, {vary} {seeds}"
+    sizes = dict.fromkeys(str(shape.batch_size) for shape, _ in loader.by_stage(found.steps))
+    steps = f"steps {found.steps.start}:{found.steps.stop} of {' or '.join(sizes)} rows, {vary} {seeds}"
     yield f"{found.rows:,} rows built, from {'every example' if complete else steps}"
     yield f"  padding: {found.padding:.1%} of the places"
     yield f"  scored: {found.scored / max(found.tokens, 1):.1%} of the tokens"

@@ -7,12 +7,13 @@ import os
 import shutil
 import tempfile
 import weakref
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import glmjax
 from glmjax.cli import presets
-from glmjax.cli.options import RunOptions, parse_pairs, parse_source, parse_value
+from glmjax.cli.options import RunOptions, parse_pairs, parse_source, parse_stages, parse_value
 from glmjax.cli.terminal import note
 
 if TYPE_CHECKING:
@@ -22,6 +23,13 @@ if TYPE_CHECKING:
     from glmjax.host.examples import Examples
     from glmjax.host.files import BadRecords
     from glmjax.host.tokenizers import Tokenizer
+
+_OF_THE_LOADER = ("weights", "batch_size", "pack")
+"""The names that `--stage` takes beside the preset's options."""
+
+
+def _parse_pack(text: str) -> object:
+    return parse_value(text, tuple[int, ...] if "," in text else int)
 
 
 class Run:
@@ -33,6 +41,7 @@ class Run:
     Attributes:
         recipe: The preset's type of `Recipe`.
         config: The preset under `--set`.
+        configs: That at step 0, and those of `--stage` by their steps.
         tokenizer: The tokenizer, or None if the source holds ids and none was named.
         sources: The corpus or examples of SOURCE and of each `--mix`, by path.
         loader: A `Loader` of whole batches, as one rank sees them.
@@ -42,6 +51,7 @@ class Run:
         from glmjax.host.files import BadRecords
 
         self.options, (self.recipe, _) = options, presets.find_preset(options.preset)
+        self._stages = parse_stages(options.stages)
         self._reads_corpus = "corpus" in self.recipe.reads
         self._notes_bad = bad is None
         self._bad = BadRecords(options.skip_bad, keep=1) if bad is None else bad
@@ -60,8 +70,25 @@ class Run:
 
     @functools.cached_property
     def config(self) -> BaseConfig:
-        options = self.options
-        return presets.config_of(options.preset, options.settings, corpus=self._corpus, tokenizer=self.tokenizer)
+        return self._config_with(self.options.settings)
+
+    @functools.cached_property
+    def configs(self) -> dict[int, BaseConfig]:
+        configs = {0: self.config}
+        settings = {name.replace("-", "_"): text for name, text in parse_pairs("--set", self.options.settings).items()}
+        for step, changes in self._stages.items():
+            if own := {name: text for name, text in changes.items() if name not in _OF_THE_LOADER}:
+                settings |= own
+                configs[step] = self._config_with(map("=".join, settings.items()))
+        return configs
+
+    def _config_with(self, settings: Iterable[str] | None) -> BaseConfig:
+        return presets.config_of(self.options.preset, settings, corpus=self._corpus, tokenizer=self.tokenizer)
+
+    def _staged(self, name: str, first: str | None, parse: Callable[[str], Any]) -> dict[int, Any]:
+        """Return the values of one of the loader's arguments by step."""
+        texts = {0: first} | {step: changes[name] for step, changes in self._stages.items() if name in changes}
+        return {step: None if text is None else parse(text) for step, text in texts.items()}
 
     @functools.cached_property
     def sources(self) -> dict[str, Corpus | Examples]:
@@ -77,18 +104,21 @@ class Run:
     def loader(self) -> Loader:
         options, sources = self.options, list(self.sources.values())
         source: Corpus | Examples | Mixture = sources[0]
-        if options.mix:
-            weights = None if options.weights is None else parse_value(options.weights, tuple[float, ...])
-            source = glmjax.Mixture(sources, weights, temperature=options.temperature)
-        elif options.weights is not None or options.temperature is not None:
+        weights = self._staged("weights", options.weights, lambda text: parse_value(text, tuple[float, ...]))
+        if options.mix and len(weights) > 1:
+            source = glmjax.Mixture(sources, stages=weights, temperature=options.temperature)
+        elif options.mix:
+            source = glmjax.Mixture(sources, weights[0], temperature=options.temperature)
+        elif weights != {0: None} or options.temperature is not None:
             raise ValueError("--weights and --temperature weigh several sources; name the others with --mix")
         arguments = {name: getattr(options, name) for name in ("blank_seed", "part", "split", "order", "epochs")}
-        if options.pack is not None:
-            arguments["pack"] = parse_value(options.pack, tuple[int, ...] if "," in options.pack else int)
+        if (packs := self._staged("pack", options.pack, _parse_pack)) != {0: None}:
+            arguments["pack"] = packs
+        sizes = self._staged("batch_size", str(options.batch_size), parse_value)
         if options.tasks is not None or options.task_folder is not None:
             arguments["tasks"] = self._tasks()
         given = {name: value for name, value in arguments.items() if value is not None}
-        return glmjax.Loader(source, self.config, options.batch_size, seed=options.seed, **given)
+        return glmjax.Loader(source, self.configs, sizes, seed=options.seed, **given)
 
     def batch(self, step: int) -> AnyBatch:
         """Build the batch of a step."""
@@ -151,7 +181,8 @@ class Run:
             return glmjax.Corpus.open(path, self._named_tokenizer, eod_id=options.eod_id, dtype=options.dtype)
         if self._reads_corpus:
             return self._prepare(path)
-        examples = self.recipe(self.config).load(path, self.tokenizer, encoding=options.encoding, **self._reading)
+        longest = max(map(self.recipe, self.configs.values()), key=lambda recipe: sum(recipe.limits().values()))
+        examples = longest.load(path, self.tokenizer, encoding=options.encoding, **self._reading)
         self._note_default_tokenizer()
         return examples
 

@@ -17,12 +17,14 @@ def show(
     tokens: Annotated[int | None, Option(metavar="N", min=2, help="List at most so many tokens of a row.")] = None,
 ) -> None:
     """Print a step's batch: where its rows came from, their tokens and masks."""
-    wanted = range(options.batch_size) if rows == "all" else parse_steps(rows, "--rows")
+    wanted = None if rows == "all" else parse_steps(rows, "--rows")
     from glmjax.cli.render import render
 
     run = Run(options)
-    if wanted.stop > run.loader.batch_size:
-        raise ValueError(f"--rows {rows} lies outside a batch of {options.batch_size}; give the run's --batch-size")
+    size = run.loader.batch_size_at(max(step, 0))
+    wanted = wanted or range(size)
+    if wanted.stop > size:
+        raise ValueError(f"--rows {rows} lies outside a batch of {size}; give the run's --batch-size")
     batch = run.batch(step)
     if run.tokenizer is None:
         note("note: give --tokenizer to see text in place of ids")

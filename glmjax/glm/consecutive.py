@@ -69,7 +69,7 @@ class ConsecutiveRows(CorpusText):
         block = _most_documents(config, length) or len(part)
         first = np.arange(0, len(part), block)
         last = np.minimum(first + block, len(part)) - 1
-        self._start = self.text.places(first)
+        self._start = self.text.places(first).clip(0)
         self._stop = self.text.places(last) + self.extents(part[last])[1]
         has_text = self._stop - self._start > (last - first) * (_MARKERS + reserve)
         rest = np.maximum(self._stop - self._start - self._slack, 1)  # a block's first cut stays where it is
@@ -86,7 +86,7 @@ class ConsecutiveRows(CorpusText):
         document, member, skip = self.text.find(places.ravel())
         if self._slack:
             offset, size = self.extents(document)
-            moves = (skip < size) & (places < stop).ravel()
+            moves = (skip < size) & ((start < places) & (places < stop)).ravel()
             if self.config.non_sentence_start:
                 moves &= ~chance(draw(self._coins, places.ravel()).astype(np.uint32), self.config.non_sentence_start)
             back = self.distance(offset + skip - 1, -1, np.minimum(skip, self._slack + 1) * moves)

@@ -1,8 +1,13 @@
 """What the exports and the studies both ask of a `Loader`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+import jax
+import numpy as np
+
+from glmjax.core.rows import BaseRows
 from glmjax.host.loader import Loader
+from glmjax.host.loader.merging import layout, merge, widest_filler
 
 
 def check_loader(loader: Loader) -> Loader:
@@ -27,6 +32,18 @@ def global_loader(loader: Loader) -> Loader:
     if check_loader(loader).local_size == loader.batch_size:
         return loader
     return loader.replace(rank=0, world_size=1, accumulation=1)
+
+
+def stacked(loaders: Sequence[Loader], index: int) -> tuple[BaseRows, np.ndarray]:
+    """Stack the rows and the keys that one run has at an index under several seeds."""
+    rows, keys = zip(*(loader[index] for loader in loaders), strict=True)
+    if any(layout(each) != layout(rows[0]) for each in rows[1:]):  # each seed leaves a stage other examples to pack
+        filler, every = widest_filler([loader.filler_at(index) for loader in loaders]), np.arange(len(rows[0]))
+        rows = tuple(
+            merge(filler, len(each), [(every, each.replace(source_index=None))]).replace(source_index=each.source_index)
+            for each in rows
+        )
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *rows), np.stack(keys)
 
 
 def on_pass(loader: Loader, number: int) -> Loader:

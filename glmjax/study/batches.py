@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterable, Iterator, Sequence
 
 import jax
-import numpy as np
 
 from glmjax.core import checks
 from glmjax.core.batch import AnyBatch
@@ -12,7 +11,7 @@ from glmjax.core.collate import collate
 from glmjax.core.config import BaseConfig
 from glmjax.core.rows import BaseRows
 from glmjax.host.loader import Loader
-from glmjax.host.runs import global_loader
+from glmjax.host.runs import global_loader, stacked
 
 
 def replay(loader: Loader, steps: Iterable[int]) -> Iterator[tuple[int, AnyBatch]]:
@@ -36,8 +35,7 @@ def _collate_each(config: BaseConfig, rows: BaseRows, keys: jax.Array) -> AnyBat
 
 def collate_stacked(loaders: Sequence[Loader], step: int) -> AnyBatch:
     """Build a step of several loaders in one call."""
-    rows, keys = jax.tree.map(lambda *leaves: np.stack(leaves), *(loader[step] for loader in loaders))
-    return _collate_each(loaders[0].config_at(step), rows, keys)
+    return _collate_each(loaders[0].config_at(step), *stacked(loaders, step))
 
 
 def across_seeds(loader: Loader, seeds: Iterable[int], step: int = 0, *, vary: str = "seed") -> AnyBatch:

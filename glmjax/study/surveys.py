@@ -171,15 +171,17 @@ def survey(loader: Loader, steps: range, seeds: Iterable[int] | None = None, *, 
     check_steps(loader, steps)
     loaders = [loader] if seeds is None else reseeded(loader, seeds, vary)
     result = Survey(tuple(getattr(each, vary) for each in loaders), steps)
-    at_once = max(_VALUES_AT_ONCE // sum(leaf.size for leaf in jax.tree.leaves(loader[steps.start])), 1)
+    values = max(sum(leaf.size for leaf in jax.tree.leaves(loader[own.start])) for _, own in loader.by_stage(steps))
+    at_once = max(_VALUES_AT_ONCE // values, 1)
     for first in range(0, len(loaders), at_once):
         some = loaders[first : first + at_once]
-        numbers = first + np.arange(len(some)).repeat(loader.batch_size)
         for step in steps:
+            size = loader.batch_size_at(step)
+            numbers = first + np.arange(len(some)).repeat(size)
             batch = jax.tree.map(
                 lambda leaf: np.asarray(leaf).reshape(-1, *leaf.shape[2:]), collate_stacked(some, step)
             )
-            result._add_rows(batch, step, numbers, loader.batch_size)
+            result._add_rows(batch, step, numbers, size)
             result._add_objectives(batch, numbers)
     order = (*loader.config.objectives, *result.objectives)
     result.objectives = {name: result.objectives[name] for name in order if name in result.objectives}

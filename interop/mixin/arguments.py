@@ -103,7 +103,7 @@ def training_loader(loader: Loader, args: TrainingArguments, written: int | None
     if not loader.steps:
         raise ValueError("train_dataset has no steps to train on; raise its steps=")
     _agree_on_length(loader, args)
-    end = {"epochs": None, "steps": args.max_steps} if loader.epoch_rows is None else {"epochs": 1, "steps": None}
+    end = {"steps": args.max_steps} if loader.epoch_rows is None else {"epochs": 1, "steps": None}
     own = _on_ranks(loader, args, accumulation, **end)
     wanted = args.per_device_train_batch_size
     if _is_set(args, "per_device_train_batch_size") and wanted not in (own.local_size, written):
@@ -119,7 +119,7 @@ def training_loader(loader: Loader, args: TrainingArguments, written: int | None
 def _agree_on_length(loader: Loader, args: TrainingArguments) -> None:
     """The trainer's arguments end the run. An end that the loader was given must be the same one."""
     epochs, has_steps = loader.arguments["epochs"], args.max_steps > 0
-    if loader.arguments["steps"] is not None:
+    if loader.arguments["steps"] is not None or (epochs and loader.epoch_rows is None):
         if args.max_steps != loader.steps and (has_steps or _is_set(args, "num_train_epochs")):
             theirs = f"max_steps={args.max_steps}" if has_steps else f"num_train_epochs={args.num_train_epochs}"
             raise ValueError(f"the loader ends after {loader.steps} steps, but the trainer has {theirs}; omit one")
@@ -127,13 +127,13 @@ def _agree_on_length(loader: Loader, args: TrainingArguments) -> None:
     elif epochs not in (None, 1) and (has_steps or args.num_train_epochs != epochs):
         raise ValueError(f"the loader has epochs={epochs}, but the trainer counts them; give num_train_epochs instead")
     elif loader.epoch_rows is None and not has_steps:
-        raise ValueError("a weighted Mixture or a run with tasks has no epoch; give max_steps")
+        raise ValueError("a weighted Mixture or a run with tasks or stages has no epoch; give max_steps")
 
 
 def evaluation_loader(loader: Loader, args: TrainingArguments) -> Loader:
     """Return this rank's loader of one pass in order, at most `per_device_eval_batch_size` rows at a time."""
     if loader.epoch_rows is None and loader.endless:
-        raise ValueError("a weighted Mixture or a run with tasks has no epoch to evaluate; give the loader steps=")
+        raise ValueError("a weighted Mixture or a run with tasks or stages has no epoch to evaluate; give it steps=")
     options = {"order": loader.arguments["order"] or "sequential"}
     if loader.epoch_rows is not None:
         options["epochs"] = loader.arguments["epochs"] or 1

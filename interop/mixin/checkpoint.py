@@ -23,7 +23,9 @@ def check_state(loader: Loader, folder: Path) -> None:
     try:
         resume_pass(loader, json.loads(path.read_bytes()))
     except (FileNotFoundError, TypeError, ValueError) as error:
-        cause = str(error).partition(". Restore that")[0]
+        cause, _, remedy = str(error).partition(". Restore that, or ")
+        if "stages=" in remedy or "from step" in remedy:
+            raise ValueError(f"{path}: {error}") from error
         raise ValueError(
             f"{path}: {cause}. Resume with a checkpoint that LoaderMixin saved from this run, or load the weights "
             "with from_pretrained and start a new one"

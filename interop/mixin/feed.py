@@ -40,7 +40,8 @@ class Feed:
     def dataset(self) -> range:
         """An entry for each row of a pass that is not filler. Trainers count their samples by it."""
         loader = self.loader
-        rows = loader.steps * loader.batch_size
+        stages = loader.by_stage(range(len(loader)))
+        rows = sum(shape.batch_size * len(indices) for shape, indices in stages) // loader.accumulation
         return range(rows if loader.epoch_rows is None else min(rows, loader.epoch_rows * loader.arguments["epochs"]))
 
     def __len__(self) -> int:
@@ -53,12 +54,17 @@ class Feed:
     def __iter__(self) -> Iterator[Columns]:
         leave_gpus_to_torch()
         indices, self.start = range(self.start, len(self)), 0
+        for _, own in self.loader.by_stage(indices):
+            yield from self._stage(own)
+
+    def _stage(self, indices: range) -> Iterator[Columns]:
+        """Yield the micro-batches of a stage. Its rows may be longer than the last one's, and need another form."""
         batches = map(real_rows, collate_each(self.loader, indices))
         first = next(batches)
         export = functools.partial(_export, self.choose(first), self.pin_memory)
         built = map(functools.partial(self.columns, self.loader, export), indices, itertools.chain([first], batches))
         for index, columns in zip(indices, built_ahead(built, _PREFETCH), strict=True):
-            self.end_of_dataloader = index == indices[-1]
+            self.end_of_dataloader = index == len(self) - 1
             yield columns
 
 

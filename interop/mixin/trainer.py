@@ -40,6 +40,9 @@ class LoaderMixin(Evaluating):
     The loss is the mean by weight over that whole batch, so neither changes an update. The exceptions are dropout, and
     the balancing loss of a mixture of experts, which belongs to a micro-batch.
 
+    A loader with stages is one pass, ended by `max_steps` or by its own `steps` or `epochs`. The trainer's logs count
+    samples by its first `batch_size`.
+
     The trainer works on a copy of `args`. Of these:
 
     - `per_device_train_batch_size` follows from the loader. Any other value but the default is refused.

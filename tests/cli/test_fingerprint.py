@@ -4,6 +4,7 @@ import re
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import glmjax
@@ -58,6 +59,24 @@ def test_mixtures(run, write, documents):
     for words, options in (("--weights 1,3", {"weights": [1, 3]}), ("--temperature 0.5", {"temperature": 0.5})):
         loader = glmjax.Loader(glmjax.Mixture(corpora, **options), config, batch_size=4)
         assert run(f"fingerprint {documents} --mix more {words} --steps 7:9").words == hashes(loader, range(7, 9))
+
+
+def test_stages(run, write, documents, pairs):
+    write("more.jsonl", [{"input_ids": list(range(50, 90))}])
+    corpora = [glmjax.prepare(f"{name}.jsonl", name) for name in ("ids", "more")]
+    configs = {step: causal.preset("pangu", seq_length=length) for step, length in ((0, 16), (3, 8))}
+    loader = glmjax.Loader(glmjax.Mixture(corpora, stages={0: None, 2: [1, 3]}), configs, {0: 4, 3: 6})
+    staged = f"{documents} --mix more --stage 3:seq-length=8 --stage 2:weights=1,3 --stage 3:batch_size=6"
+    assert run(f"fingerprint {staged} --steps 1:4 --out run.jsonl").words == hashes(loader, range(1, 4))
+    assert study.verify(loader, "run.jsonl") is None
+    difference = study.verify(loader.replace(batch_size=4), "run.jsonl")
+    assert (difference.step, difference.changes) == (3, ("stages.3.batch_size was 6 and is 4",))
+    assert "batch size 6" in run(f"show {staged} --step 3 --row 5").out
+    assert "20 rows built, from steps 2:4 of 4 or 6 rows" in run(f"check {staged} --steps 2:4 --seeds 2").out
+    assert "3 batches" in run(f"export {staged} --steps 1:4 --trainer megatron --out out").err
+    assert [len(np.load(file)["tokens"]) for file in sorted(Path("out").glob("*.npz"))] == [4, 4, 6]
+    longer = f"{pairs} --stage 1:max_target_length=24 --order sequential --step 2 --row 1"
+    assert run(f"show {longer}").out.count(" 8 ") > run(f"show {longer.replace('1:max', '3:max')}").out.count(" 8 ")
 
 
 def test_blanks_are_seeded_apart_from_the_order(run, blanks):

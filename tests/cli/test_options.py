@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from glmjax import chatglm, cpm2, glm
 from glmjax.cli import presets
 from glmjax.cli.app import COMMANDS
-from glmjax.cli.options import parse_pairs, parse_steps, parse_value
+from glmjax.cli.options import parse_pairs, parse_stages, parse_steps, parse_value
 from glmjax.cli.terminal import table
 from glmjax.core.text import printable
 from tests.reference import data
@@ -52,6 +52,12 @@ def test_steps(start, count, junk):
 @given(st.dictionaries(st.text("ab_", min_size=1), st.text()))
 def test_pairs_read_back(pairs):
     assert parse_pairs("--set", [f"{name}={value}" for name, value in pairs.items()]) == pairs
+
+
+@given(st.dictionaries(st.integers(1, 10**17), st.dictionaries(st.text("ab_:", min_size=1), st.text(), min_size=1)))
+def test_stages_read_back_in_order(stages):
+    found = parse_stages(f"{step}:{name}={value}" for step in stages for name, value in stages[step].items())
+    assert found == stages and list(found) == sorted(stages)
 
 
 @given(st.text())
@@ -107,6 +113,10 @@ def test_help_imports_no_heavy_library():
         ("show {pairs} --step -1", "got -1"),
         ("show {pairs} --row 4", "outside a batch of 4"),
         ("show {pairs} --pack long", "got long"),
+        ("show {pairs} --stage 5:weights=1,2", "name the others with --mix"),
+        ("show {pairs} --stage 0:batch_size=2", "STEP:NAME=VALUE with a step above 0"),
+        ("show {pairs} --stage 5:pack=64", "in all of its stages or in none"),
+        ("show {pairs} --stage 5:seed=1", "seed"),
         ("show {pairs} --weights 1,2", "name the others with --mix"),
         ("show {pairs} --mix pairs.jsonl", "names a source twice"),
         ("show {pairs} --eod-id 3", "--eod-id is for stored documents"),

@@ -65,6 +65,22 @@ def test_a_run_without_epochs_ends_after_its_steps(tmp_path):
         assert MyTrainer(tiny(), arguments(tmp_path, **options), train_dataset=loader).train().global_step == 4
 
 
+def test_stages_train_and_join_a_saved_run(tmp_path):
+    def trainer(loader, **options):
+        args = arguments(tmp_path, save_strategy="steps", save_steps=1, gradient_accumulation_steps=2, **options)
+        return MyTrainer(tiny(), args, train_dataset=loader)
+
+    plain = examples(pack=16)
+    staged = plain.replace(batch_size={0: 4, 1: 2}, pack={0: 16, 1: 32}, epochs=2)
+    trainer(plain, max_steps=staged.steps).train()
+    with pytest.raises(ValueError, match=r"from step 1 on, with pack=\{0: 16, 1: 32\}$"):
+        trainer(examples(pack=32)).train(str(tmp_path / "checkpoint-1"))
+    resumed, whole = trainer(staged), trainer(staged, include_num_input_tokens_seen="non_padding")
+    resumed.train(str(tmp_path / "checkpoint-1"))
+    assert whole.train().global_step == staged.steps and whole.state.num_input_tokens_seen == 2 * TOKENS
+    assert logged(resumed) == logged(whole) and (weights(resumed.model) == weights(whole.model)).all()
+
+
 def test_resuming_builds_no_skipped_step_and_refuses_another_run(tmp_path, monkeypatch):
     def trainer(loader, accumulation=2):
         saving = {"save_strategy": "steps", "save_steps": 1, "gradient_accumulation_steps": accumulation}

@@ -34,7 +34,7 @@ def test_torch_batches_resume_past_what_was_yielded_not_prefetched(prefetch):
 def test_steps_that_are_collated_together_give_the_same_batches_in_one_shape(monkeypatch, end):
     shapes, collate = [], backend.collate
     monkeypatch.setattr(backend, "collate", lambda *given: shapes.append(len(given[1])) or collate(*given))
-    monkeypatch.setattr("glmjax.host.loader.loader._STEPS_AHEAD", 12)
+    monkeypatch.setattr("glmjax.host.loader.planning._STEPS_AHEAD", 12)
     mixture = glmjax.Mixture({"a": pairs_loader(V2).source, "b": PAIRS})
     loader = glmjax.Loader(mixture, V2, 4, pack=24, rank=1, world_size=2, accumulation=2, **end)
     batches = TorchBatches(loader, "hf")
@@ -46,6 +46,17 @@ def test_steps_that_are_collated_together_give_the_same_batches_in_one_shape(mon
     monkeypatch.setattr(backend, "_TOKENS_AT_ONCE", 47)
     next(iter(TorchBatches(loader, "hf", prefetch=0)))
     assert shapes[3:] == [1]
+
+
+def test_stages_reach_torch_and_mindspore():
+    plain = glmjax.Loader(PAIRS, V2, 2, pack=24, steps=11)
+    loader = plain.replace(batch_size={0: 2, 3: 1})
+    batches = TorchBatches(loader, "hf")
+    batches.load_state_dict(plain.state(1))
+    for step, columns in zip(range(1, 11), batches, strict=True):
+        assert_same(columns, exported(loader, step, "hf"))
+    source = AscendSource(loader.replace(steps=5), "hf", packing="rows", start_step=1)
+    assert [len(arrays[0]) for arrays in source] == [2, 2, 1, 1]
 
 
 def ids(batches):

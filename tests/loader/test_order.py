@@ -8,7 +8,7 @@ from scipy import stats
 
 import glmjax
 from glmjax.host.loader import split
-from glmjax.host.loader.mixture import interleave
+from glmjax.host.loader.interleave import interleave
 from tests.loader.sources import PLAIN, Numbered, numbers
 
 

@@ -74,5 +74,5 @@ def test_a_state_whose_examples_were_corrected_resumes_and_says_so(name, change,
         assert loader.resume(pin["first_state"]) == 1
     with pytest.raises(ValueError, match="differ: seed was"):
         loader.replace(seed=99).resume(pin["first_state"])
-    with pytest.raises(ValueError, match="Restore that, or go on from step 1"):
+    with pytest.raises(ValueError, match="Restore that, or start a new run"):
         loader.resume(pin["state"] | {"run": pin["state"]["run"] | {"data.digest": "other"}})

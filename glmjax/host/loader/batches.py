@@ -1,26 +1,17 @@
 """Finds the source and the item for each row of a step, and puts a batch together from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from glmjax.core.packed import Packed
-from glmjax.core.rows import BaseRows, Rows
+from glmjax.core.rows import BaseRows
+from glmjax.host.loader.cursors import OpenSource
 from glmjax.host.loader.excerpts import Origin
-from glmjax.host.loader.mixture import interleave
-from glmjax.host.loader.order import Order, draw
+from glmjax.host.loader.interleave import dealt, interleave
+from glmjax.host.loader.merging import layout, merge, widest_filler
+from glmjax.host.loader.order import draw
 from glmjax.host.loader.readers import Reader, RowPlan
-
-
-class OpenSource(NamedTuple):
-    """A source with its reader and order. It gives `quota` rows out of every `sum(quotas)`."""
-
-    name: str | None
-    reader: Reader
-    order: Order
-    quota: int
 
 
 class SourcePlan(NamedTuple):
@@ -31,34 +22,79 @@ class SourcePlan(NamedTuple):
     plan: RowPlan
 
 
-class BatchReader:
-    """Plans and reads batches of one config, from one source or several."""
+def _filler_of(reader: Reader) -> BaseRows:
+    return reader.read(reader.plan(np.array([-1])))
 
-    def __init__(self, sources: Sequence[OpenSource]) -> None:
-        self.sources, self.order = sources, sources[0].order
-        if len(sources) > 1:
-            self._filler = _widest_filler([each.reader.read(each.reader.plan(np.array([-1]))) for each in sources])
+
+class BatchReader:
+    """Plans and reads the batches of one stage, from one source or several.
+
+    A position counts the rows that one shard has given since the run began, from all sources.
+
+    Args:
+        sources: Each at the row that it gives first, and `quotas` rows out of every `sum(quotas)`.
+        lanes: How many rows of a batch come from one shard.
+        first_step, first_position: Where the stage begins.
+        fillers: Keeps the filler row of each set of readers, for other stages to share.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[OpenSource],
+        quotas: Sequence[int],
+        lanes: int,
+        first_step: int,
+        first_position: int,
+        fillers: dict[tuple[Reader, ...], BaseRows],
+    ) -> None:
+        self.sources, self.quotas, self.lanes, self.order = sources, quotas, lanes, sources[0].order
+        self.first_step, self.first_position = first_step, first_position
+        self._dealt = self._counts(first_position)
+        readers = tuple(each.reader for source in sources for each in (source, source.rest) if each)
+        if len(readers) > 1 and readers not in fillers:
+            fillers[readers] = widest_filler(list(map(_filler_of, readers)))
+        self._filler = fillers.get(readers)
+        self._filler_layout = None if self._filler is None else layout(self._filler)
+
+    @property
+    def filler(self) -> BaseRows:
+        """A filler row, as wide as this stage's rows."""
+        return _filler_of(self.sources[0].reader) if self._filler is None else self._filler
+
+    def position(self, step: int) -> int:
+        """Return the position at which a step begins."""
+        return self.first_position + (step - self.first_step) * self.lanes
+
+    def sources_at(self, step: int) -> list[OpenSource]:
+        """Return the sources as a step finds them."""
+        counts = zip(self.sources, self._dealt, self._counts(self.position(step)), strict=True)
+        return [source.moved(now - then) for source, then, now in counts]
+
+    def _counts(self, position: int) -> list[int]:
+        """Count each source's rows before a position. Random rows need no count, as the position itself seeds them."""
+        return [0] * len(self.sources) if self.order.kind == "random" else dealt(position, self.quotas)
 
     @property
     def steps(self) -> int | None:
-        """After how many steps the epochs are over, or None."""
+        """After how many steps the epochs would be over if this stage were the last, or None."""
         order = self.order
         if order.epochs is None:
             return None
         if order.kind == "lanes":
-            return order.epochs * -(-order.longest_shard // order.lanes)
-        return -(-order.epochs * sum(source.order.longest_shard for source in self.sources) // order.lanes)
+            return order.epochs * -(-order.longest_shard // self.lanes)
+        read = self.first_position if order.kind == "random" else sum(source.start for source in self.sources)
+        left = order.epochs * sum(source.order.longest_shard for source in self.sources) - read
+        return self.first_step - (-left // self.lanes)
 
     def plan(self, steps: np.ndarray, index: np.ndarray, together: int = 1) -> list[list[SourcePlan]]:
         """Plan the rows `index[k]` of the global batch of each `steps[k]`. So many steps `together` make one batch."""
-        shard, lane = np.divmod(index.ravel(), self.order.lanes)
-        positions = steps.repeat(index.shape[1]) * self.order.lanes + lane
-        chosen, positions = self._assign_sources(positions, shard)
+        shard, lane = np.divmod(index.ravel(), self.lanes)
+        positions = (steps * self.lanes + self.position(0)).repeat(index.shape[1]) + lane
         batches: list[list[SourcePlan]] = [[] for _ in steps[::together]]
         size = index.shape[1] * together
-        for number, source in enumerate(self.sources):
-            if len(own := np.flatnonzero(chosen == number)):
-                plan = source.reader.plan(source.order.numbers(positions[own], shard[own]))
+        for source, own, places in self._deal(positions, shard):
+            if len(own):
+                plan = source.reader.plan(source.order.numbers(places, shard[own]))
                 bounds = own.searchsorted(np.arange(len(batches) + 1) * size).tolist()
                 rows = own % size
                 for batch, start, stop in zip(batches, bounds, bounds[1:], strict=False):
@@ -66,11 +102,25 @@ class BatchReader:
                         batch.append(SourcePlan(source, rows[start:stop], plan[start:stop]))
         return batches
 
+    def _deal(self, positions: np.ndarray, shard: np.ndarray) -> Iterator[tuple[OpenSource, np.ndarray, np.ndarray]]:
+        """Yield each source with the rows that it gives, and their positions in its order."""
+        chosen, counts = self._assign_sources(positions, shard)
+        for number, (source, before) in enumerate(zip(self.sources, self._dealt, strict=True)):
+            if not len(own := np.flatnonzero(chosen == number)):
+                continue
+            places = counts[own] + (source.start - before)
+            if rest := source.rest:
+                in_rest = places + (rest.start - source.start)
+                early = in_rest < rest.order.size
+                yield rest, own[early], in_rest[early]
+                own, places = own[~early], places[~early]
+            yield source, own, places
+
     def _assign_sources(self, positions: np.ndarray, shard: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the source of each position, and the position to read in that source."""
+        """Return the source of each position, and what `_counts` gives for that source there, or else the position."""
         if len(self.sources) == 1:
             return np.zeros_like(positions), positions
-        quotas = [source.quota for source in self.sources]
+        quotas = self.quotas
         if self.order.kind != "random":
             return interleave(positions, quotas)
         bits = draw(self.order.stream.fork("source"), positions * self.order.shards + shard)
@@ -79,16 +129,9 @@ class BatchReader:
     def read(self, batch: list[SourcePlan]) -> BaseRows:
         """Return the rows of one planned batch."""
         parts = [source.reader.read(plan) for source, _, plan in batch]
-        if len(self.sources) == 1:
+        if self._filler is None or (len(parts) == 1 and layout(parts[0]) == self._filler_layout):
             return parts[0]
-        count = sum(map(len, parts))
-        merged = jax.tree.map(lambda leaf: leaf.repeat(count, 0), self._filler)
-        for (_, rows, _), part in zip(batch, parts, strict=True):
-            for whole, leaf in zip(
-                jax.tree.leaves(merged), jax.tree.leaves(_with_fields_of(part, merged)), strict=True
-            ):
-                whole[(rows, *map(slice, leaf.shape[1:]))] = leaf
-        return merged
+        return merge(self._filler, sum(map(len, parts)), zip((each.rows for each in batch), parts, strict=True))
 
     def origins(self, batch: list[SourcePlan]) -> list[list[Origin]]:
         """Say where each row of one planned batch comes from."""
@@ -97,39 +140,3 @@ class BatchReader:
             for row, origins in zip(rows.tolist(), source.reader.origins(plan), strict=True):
                 found[row] = [origin._replace(source=source.name) for origin in origins]
         return [found[row] for row in sorted(found)]
-
-
-def _with_fields_of(rows: BaseRows, other: BaseRows) -> BaseRows:
-    """Give rows a loss mask, or a count of removed ids, if the others have one."""
-    if isinstance(rows, Packed) and isinstance(other, Packed) and hasattr(rows.examples, "removed"):
-        return rows.replace(examples=_with_fields_of(rows.examples, other.examples))
-    if getattr(rows, "removed", 0) is None and getattr(other, "removed", None) is not None:
-        return rows.replace(removed=np.zeros_like(rows.index))
-    if isinstance(rows, Rows) and rows.loss_mask is None and getattr(other, "loss_mask", None) is not None:
-        return rows.replace(loss_mask=np.ones(rows.tokens.shape, bool))
-    return rows
-
-
-def _marks(special: BaseRows, rows: BaseRows) -> bool:
-    """Say whether `special` has a subclass of the type of `rows` that adds no field."""
-    return type(rows) in type(special).__mro__[1:] and vars(special).keys() == vars(rows).keys()
-
-
-def _widest_filler(samples: list[BaseRows]) -> BaseRows:
-    """Return a filler row of the most special type among the sources' rows, as wide in every array as the widest."""
-    special = max(samples, key=lambda rows: len(type(rows).__mro__))
-    samples = [special.replace(**vars(rows)) if _marks(special, rows) else rows for rows in samples]
-    fullest = max(samples, key=lambda rows: len(jax.tree.leaves(rows)))
-    samples = [_with_fields_of(rows, fullest) for rows in samples]
-    for number, rows in enumerate(samples):
-        if len({jax.tree.structure(rows), jax.tree.structure(samples[0])}) > 1:
-            raise ValueError(
-                f"the sources of a Mixture must give the same kind of rows, but source {number} and source 0 differ; "
-                "load them all with one config"
-            )
-    return jax.tree.map(_widest, *samples)
-
-
-def _widest(*leaves: np.ndarray) -> np.ndarray:
-    shape, largest = np.max([leaf.shape for leaf in leaves], 0), max(leaves, key=np.size)
-    return np.pad(largest, [(0, more) for more in shape - largest.shape], mode="edge")

@@ -52,7 +52,7 @@ class JoinedText:
         self.tokens, self.starts = corpus.tokens, corpus.starts
         check(self.starts, np.concatenate([part.first, part.stop]))
         stored = self._stored(part.first)
-        self._before = boundaries(self._stored(part.stop) - stored)
+        self._before = boundaries(self._stored(part.stop) - stored) - part.skip
         self._skipped = stored - self._before[:-1]
         self.size = int(self._before[-1])
 
@@ -61,7 +61,7 @@ class JoinedText:
         return self.starts[documents] + documents * self.gap if self.gap else self.starts[documents]
 
     def places(self, members: np.ndarray) -> np.ndarray:
-        """Return where the part's n-th documents start."""
+        """Return where the part's n-th documents start. The first starts before 0 by the part's `skip`."""
         documents = self.part[members]
         check(self.starts, documents, 2)
         return self._stored(documents) - self._skipped[self.part.before.searchsorted(members, "right") - 1]

@@ -1,5 +1,8 @@
 """Rows that hold several whole examples or documents. Each epoch has every one once, in new combinations."""
 
+import copy
+from typing import NamedTuple
+
 import numpy as np
 
 from glmjax.core.config import BaseConfig
@@ -40,7 +43,7 @@ class PackedRows:
     ) -> None:
         if not isinstance(examples, Ragged):
             raise ValueError(f"pack={length} does not apply to these examples, which take a row each; omit it")
-        self.examples, self.part, self.stream = examples, part, stream
+        self.examples, self.part, self.config, self.stream = examples, part, config, stream
         chosen = examples if len(part) == len(examples) else examples.subset(part[np.arange(len(part))])
         self.packed = PackedExamples(config, chosen, length)
         self.size = len(self.packed)
@@ -58,6 +61,24 @@ class PackedRows:
         """Name the examples of each row."""
         return [example_origins(self.examples, members) for members in self.part[plan].tolist()]
 
+    def contents(self, numbers: np.ndarray) -> Subset:
+        """Return the examples that some rows of one epoch hold."""
+        members = self.plan(numbers)
+        held = self.part[np.sort(members[members >= 0])]
+        return Subset(held, held + 1)
+
+    def only(self, part: Subset) -> "PackedRows":
+        """Return a reader that packs just these examples."""
+        return PackedRows(self.examples, part, self.config, self.stream, self.packed.widths)
+
+
+class Stretches(NamedTuple):
+    """Stretches of documents. Each has `targets` ids to predict, after the one at `skip`."""
+
+    document: np.ndarray
+    skip: np.ndarray
+    targets: np.ndarray
+
 
 class PackedDocuments(ExcerptReader):
     """Reads rows of whole documents, each closed by `end_id`.
@@ -69,24 +90,51 @@ class PackedDocuments(ExcerptReader):
 
     def __init__(self, corpus: Corpus, part: Subset, end_id: int, stream: Stream, length: int) -> None:
         self.corpus, self.end_id, self.stream, self.width = corpus, end_id, stream, length
-        documents, stride = ranges(part.first, part.stop - part.first), self.width - 1
-        starts = checked(corpus.starts)
+        documents = ranges(part.first, part.stop - part.first)
+        self._pack(Stretches(documents, np.zeros_like(documents), self._targets(documents).clip(0)))
+
+    def _targets(self, documents: np.ndarray) -> np.ndarray:
+        """Return how many ids follow each document's first, with the one that closes it."""
+        corpus, starts = self.corpus, checked(self.corpus.starts)
         sizes = starts[documents + 1] - starts[documents] - corpus.closed_by(self.end_id)
-        if corpus.open_ended:
-            sizes += documents == len(corpus) - 1
-        counts = -(-sizes.clip(0) // stride)
-        self._document, self._skip = documents.repeat(counts), ranges(np.zeros_like(counts), counts) * stride
-        rest = sizes.repeat(counts) - self._skip
-        self._ends, self._lengths = rest <= stride, (rest.clip(0, stride) + 1).astype(np.int32)
+        return sizes + (documents == len(corpus) - 1) if corpus.open_ended else sizes
+
+    def _pack(self, text: Stretches) -> None:
+        stride = self.width - 1
+        counts = -(-text.targets // stride)
+        inside = ranges(np.zeros_like(counts), counts) * stride
+        self._document, self._skip = text.document.repeat(counts), text.skip.repeat(counts) + inside
+        rest = text.targets.repeat(counts) - inside
+        closed = text.skip + text.targets == self._targets(text.document)
+        self._ends = (rest <= stride) & closed.repeat(counts)
+        self._lengths = (rest.clip(0, stride) + 1).astype(np.int32)
         self.size = 0
         if len(rest):
             self._plan = PackingPlan.of([self._lengths], [self.width])
             self.size, self._slots = self._plan.rows, self._plan.columns
 
+    def _members(self, numbers: np.ndarray) -> np.ndarray:
+        places = _rows_and_keys(numbers, self.size, self.stream)
+        return self._plan.members(places[:, 0], self._slots, _streams(places))
+
+    def contents(self, numbers: np.ndarray) -> Stretches:
+        """Return the text that some rows of one epoch hold, with a document's neighbouring stretches joined."""
+        members = self._members(numbers)
+        held = np.sort(members[members >= 0])
+        document, skip, targets = self._document[held], self._skip[held], self._lengths[held] - 1
+        follows = (np.diff(document) == 0) & (np.diff(skip) == targets[:-1])
+        opens = np.flatnonzero(np.append(True, ~follows))
+        return Stretches(document[opens], skip[opens], np.add.reduceat(targets, opens, dtype=np.int64))
+
+    def only(self, text: Stretches) -> "PackedDocuments":
+        """Return a reader that packs just this text."""
+        reader = copy.copy(self)
+        reader._pack(text)
+        return reader
+
     def plan(self, numbers: np.ndarray) -> Excerpts:
         """Find the documents of each row."""
-        places = _rows_and_keys(numbers, self.size, self.stream)
-        members = self._plan.members(places[:, 0], self._slots, _streams(places))
+        members = self._members(numbers)
         held = members >= 0
         lengths, chosen = self._lengths[members] * held, members[held]
         at = np.arange(len(numbers))[:, None] * self.width + exclusive_sum(lengths)

@@ -85,11 +85,12 @@ class Subset:
     Attributes:
         first, stop: Each run's first number, and the number after its last.
         before: How many members precede each run, and last how many there are.
+        skip: How many tokens of the first document are left out.
     """
 
-    def __init__(self, first: np.ndarray, stop: np.ndarray) -> None:
+    def __init__(self, first: np.ndarray, stop: np.ndarray, skip: int = 0) -> None:
         kept = first < stop
-        self.first, self.stop = first[kept], stop[kept]
+        self.first, self.stop, self.skip = first[kept], stop[kept], skip
         self.before = boundaries(self.stop - self.first)
 
     @classmethod
@@ -108,6 +109,10 @@ class Subset:
     def whole(cls, count: int) -> "Subset":
         """Return all of `count` documents."""
         return cls(np.array([0]), np.array([count]))
+
+    def starting_at(self, document: int, token: int) -> "Subset":
+        """Return the members from a token of one document on."""
+        return Subset(np.maximum(self.first, document), self.stop, token)
 
     def __len__(self) -> int:
         return int(self.before[-1])

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -70,46 +69,28 @@ def _change(name: str, then: object, now: object) -> str:
     return f"{name} was {then!r:.100} and is {now!r}{remedy}"
 
 
-def save(run: Mapping[str, object], step: int, row: int) -> dict[str, object]:
-    """Return the state of a run whose next row is `row` of the global batch of `step`."""
-    return {"version": VERSION, "step": step, "row": row, "run": dict(flatten(run))}
-
-
-def load(
-    run: Mapping[str, object], state: object, defaults: Mapping[str, object], free: Iterable[str]
-) -> tuple[int, int]:
-    """Return a state's step and row, or say how its run differs from this one.
-
-    `defaults` stand in for the options that an earlier release did not have, and so did not save.
-    The settings named in `free` may differ, and so may the `Loose` ones.
-    """
+def read(state: object) -> tuple[dict[str, object], int, int]:
+    """Return a state's flattened settings, and the step and the row that come next."""
     if not (isinstance(state, Mapping) and "version" in state):
         raise TypeError(f"state must be the dict that loader.state gave, got {state!r:.80}")
     if state["version"] != VERSION:
         raise ValueError(f"the state has version {state['version']!r}, but this glmjax reads {VERSION}; upgrade it")
-    if not isinstance(then := state.get("run"), Mapping):
+    if not (isinstance(run := state.get("run"), Mapping) and all(isinstance(name, str) for name in run)):
         raise ValueError("the state is damaged: it does not describe its run")
-    now = dict(flatten(run))
-    unsaved = {name: value for name, value in flatten(defaults) if name in now and name not in then}
-    then = unsaved | dict(then) | {name: now[name] for name in free}
+    step = checks.integer("the state's step", state.get("step"), high=2**63)
+    return dict(run), step, checks.integer("the state's row", state.get("row"))
+
+
+def accept_loose(
+    run: Mapping[str, object], then: dict[str, object], now: Mapping[str, object], earlier_release: bool
+) -> list[str]:
+    """Give `then` the value of `now` wherever a `Loose` setting of `run` allows. Return the notes that apply."""
     notes = []
     for name, value in _leaves(run):
-        if isinstance(value, Loose) and then.get(name) != now[name]:
+        if isinstance(value, Loose) and name in now and then.get(name) != now[name]:
             if value.accepts(then.get(name)):
                 then[name] = now[name]
-            elif value.note and unsaved:
+            elif value.note and earlier_release:
                 then[name] = now[name]
                 notes.append(value.note)
-    if changed := changes(then, now):
-        raise ValueError(
-            f"cannot resume, because the batches would differ: {'; '.join(changed)}. "
-            f"Restore that, or go on from step {state.get('step')!r} without the state"
-        )
-    step = checks.integer("the state's step", state.get("step"), high=2**63)
-    if notes:
-        warnings.warn(
-            f"an earlier release saved this state, and {'; '.join(dict.fromkeys(notes))}. The run goes on with the "
-            "corrected examples, which cannot be compared with the saved ones",
-            stacklevel=3,
-        )
-    return step, checks.integer("the state's row", state.get("row"))
+    return list(dict.fromkeys(notes))
