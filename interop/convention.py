@@ -16,7 +16,7 @@ MASK_FORMS = ("attend", "block", "additive", "none")
 MASK_DTYPES = ("bool", "int32", "int64", "float16", "bfloat16", "float32")
 PACKINGS = ("flat", "rows", "square")
 Columns = dict[str, Any]
-"""A trainer's inputs by name and in order: arrays, and plain strings, integers and bools.
+"""A trainer's inputs by name and in order: arrays, and plain strings, lists of strings, integers and bools.
 
 Until the export writes them out, there may also be `Square` masks and `Int32Column`s.
 """

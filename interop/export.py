@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from torch import Tensor
     from torch.types import Device
 
-_PLAIN = (str, int)
-"""The types of columns that are handed over as they are. A bool is an int."""
+_PLAIN = (str, int, list)
+"""The types of columns that are handed over as they are. A bool is an int, and a list has a string a row."""
 
 
 def to_numpy(batch: AnyBatch, trainer: str | Trainer, **options: object) -> Columns:

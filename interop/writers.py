@@ -65,7 +65,7 @@ def _mindrecord(folder: Path) -> Iterator[WriteStep]:
 
 
 def _record_arrays(columns: Columns) -> dict[str, np.ndarray]:
-    """Return the arrays in MindRecord's dtypes. A string, such as GLM's `mode`, is no input of a model."""
+    """Return the arrays in MindRecord's dtypes. Strings, such as GLM's `mode` and `uid`, are no model's inputs."""
     arrays = arrays_of(columns)
     rows = len(next(iter(arrays.values())))
     inputs = {name: column for name, column in columns.items() if not isinstance(column, str)}

@@ -1,8 +1,8 @@
 """What THUDM/GLM's `finetune_forward_step` and `multichoice_evaluate` read: one trainer for each of its cloze models.
 
 Every row holds the context as the batch has it, cut once for the longest choice. Each trainer gives `label`, which
-is `ignore` without one, and `uid`, the example's number or -1. `loss_mask` is 0 for a missing choice, which repeats
-the first. Run the original with `variable_num_choices`, so that it reads that.
+is `ignore` without one, and `uid`, the example's number or -1 as a string. `loss_mask` is 0 for a missing choice,
+which repeats the first. Run the original with `variable_num_choices`, so that it reads that.
 """
 
 import dataclasses
@@ -80,8 +80,8 @@ class _SharedRows:
         }
 
     def labels(self) -> Columns:
-        labels = self.batch.extras["labels"]
-        return {"label": self.trainer.labels(labels, labels >= 0), "uid": self.batch.extras["uid"]}
+        labels, numbers = self.batch.extras["labels"], self.batch.extras["uid"].tolist()
+        return {"label": self.trainer.labels(labels, labels >= 0), "uid": list(map(str, numbers))}
 
     def by_choice(self, values: np.ndarray) -> np.ndarray:
         return np.broadcast_to(values[:, None], self.real.shape)

@@ -20,14 +20,16 @@ def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
 def _prompts(trainer: Trainer, batch: AnyBatch) -> Columns:
     """The evaluators go on from the last column, and look for a blank in every row. So filler is left out.
 
-    "uid" has the examples' numbers. Hidden padding moves before sop, under the square mask of `--mask-pad-token`.
+    "uid" has its names, such as "dev-0". Hidden padding moves before sop, under the square mask of `--mask-pad-token`.
     """
     real, xp = batch.lengths > 0, array_module(batch.lengths)
     text, positions, separator = batch.tokens[real], batch.positions[real], batch.lengths[real] - 1
-    blank, uid = batch.extras["blanks"][real][:, 0], batch.extras["numbers"][real]
+    blank, numbers = batch.extras["blanks"][real][:, 0], batch.extras["numbers"][real]
     if (blank < 0).any():
-        trainer.refuse(f"a text without a blank, as example {int(uid[blank < 0][0])} is", "leave it out of the file")
-    if not vars(batch.config)["mask_pad_token"]:
+        trainer.refuse(f"a text without a blank, as example {int(numbers[blank < 0][0])} is", "leave that text out")
+    config = vars(batch.config)
+    uid = [f"{config['data_split']}-{number}" for number in numbers.tolist()]
+    if not config["mask_pad_token"]:
         return {"text": text, "attention_mask": separator, "position_id": positions, "uid": uid}
     settings = recipe_of(batch.config).decoding_settings()
     if settings.shared_steps:

@@ -99,6 +99,6 @@ def test_the_original_evaluation_predicts_our_argmax(size):
     data = to_torch(ours(CONFIG, QUESTIONS), "glm-choices", segment_length=size)
     logits = network()(*(data[name].flatten(0, 1) for name in PLAIN[:3]))[0].unflatten(0, data["mask"].shape)
     best = choices.scores(data, logits, 0).argmax(-1)[:3].tolist()
-    assert predictions(data, range(3))[:2] == (best, [2, 1, 0]) and best[1] < 2
+    assert predictions(data, "012")[:2] == (best, [2, 1, 0]) and best[1] < 2
     own = predictions(original_batch(CONFIG, max_segment_length=size)(QUESTIONS), "012")[0]
     assert own == [best[0], 2 if size else best[1], best[2]]

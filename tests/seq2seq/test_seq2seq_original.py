@@ -82,7 +82,7 @@ def test_tasks(folder, name, file):
 def test_rows_to_generate_from(folder):
     config, rows, theirs = both("cnn_dm", folder, "test.source", split="test")
     ours = to_torch(glmjax.collate(config, rows), "glm-seq2seq")
-    assert [f"test-{number}" for number in ours.pop("uid").tolist()] == theirs.pop("uid")
+    assert ours.pop("uid") == theirs.pop("uid")
     torch.testing.assert_close(ours, theirs)
 
 

@@ -76,7 +76,7 @@ def test_one_pass_over_test_rows_has_whole_references_and_no_filler_in_its_expor
     assert batch.extras["references"][3].tolist() == [23, 24, 25, 26]
     assert batch.extras["reference_lengths"].tolist() == [1, 1, 0, 4, 0]
     columns = to_numpy(batch, "glm-seq2seq")
-    assert columns["uid"].tolist() == [0, 1, 2, 3]
+    assert columns["uid"] == ["test-0", "test-1", "test-2", "test-3"]
     assert columns["text"][2].tolist() == [ENC, MASK, EOS, EOS, EOS, EOS, EOS, SOP]
     assert columns["attention_mask"][2, 0, -1].tolist() == [1, 1, 1, 0, 0, 0, 0, 1]
     for name, tensor in to_torch(jax.device_put(batch), "glm-seq2seq", copy=False).items():

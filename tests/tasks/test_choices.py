@@ -97,6 +97,7 @@ def test_only_the_trainers_for_choices_take_them(batch):
     assert taken == {"glm-choices", "glm-choices-fast"}
     columns = to_numpy(batch, "glm-choices")
     assert columns["label"].tolist() == [1, 1, -100, -100] and columns["loss_mask"].sum(1).tolist() == [2, 3, 2, 0]
+    assert columns["uid"] == ["0", "1", "2", "-1"]
 
 
 def test_a_task_with_and_without_labels(tmp_path):
