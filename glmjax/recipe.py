@@ -2,7 +2,7 @@
 
 from glmjax.core.config import BaseConfig
 from glmjax.core.draws import Stream, below, chance
-from glmjax.core.facts import ExportSettings, Lengths, LoaderSettings, SpanLengths
+from glmjax.core.facts import DecodingSettings, ExportSettings, Lengths, LoaderSettings, SpanLengths
 from glmjax.core.recipe import Recipe
 from glmjax.core.vocabulary import Vocabulary
 from glmjax.host.examples import Examples
@@ -12,6 +12,7 @@ from glmjax.host.ragged import Ragged
 
 __all__ = [
     "BaseConfig",
+    "DecodingSettings",
     "Documents",
     "Examples",
     "ExportSettings",

@@ -100,7 +100,14 @@ class Recipe(abc.ABC, Generic[ConfigType]):
         return config
 
     def load(self, path: Source, tokenizer: Tokenizer | None, **reading: Unpack[ReadOptions]) -> Examples:
-        """Read and tokenize a file of examples."""
+        """Read and tokenize a file of examples. One that holds each record's text as a row returns:
+
+        >>> import glmjax
+        >>> from glmjax.host.files import read_records
+        >>> texts = [record.text("text") for record in read_records(glmjax.sample_text(), ["text"])]
+        >>> len(glmjax.recipe.Ragged.from_rows(Rows.from_lists(glmjax.load_tokenizer().encode(texts))))
+        20
+        """
         raise TypeError(f"the {self.name} recipe reads no file of examples; make a corpus with prepare")
 
     def load_mindrecord(self, path: Paths, data_start_index: int, **reading: Unpack[ReadOptions]) -> Examples:

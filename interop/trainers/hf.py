@@ -22,6 +22,8 @@ def columns(trainer: Trainer, batch: AnyBatch) -> Columns:
     if batch.positions.ndim != 2:
         trainer.refuse("two rows of positions", "export to 'glm', or to 'chatglm-hf' for ChatGLM")
     if batch.for_generation:
+        if is_two_way(batch.mask):
+            trainer.refuse("prompts with a two-way prefix", "choose this recipe's trainer, or use generate.decode")
         left = LeftPadded(trainer, batch)
         return {"input_ids": left.move(batch.tokens, settings_of(batch).pad_id or 0), "attention_mask": left.real}
     if batch.labels_in_place:

@@ -11,11 +11,12 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import glmjax
-from glmjax import Pairs, Rows, attention, causal, chat, chatglm, cloze, cpm2, xl
+from glmjax import Pairs, Rows, attention, causal, chat, chatglm, cloze, cpm2, generate, scoring, seq2seq, xl
 from glmjax.host.templates.template import BLANK
 
 TEXTS = [[11, 12, 9, 13], [14], [15, 16, 9], [17, 18, 19, 20, 21]]
 PAIRS = Pairs.from_lists(TEXTS, TEXTS[::-1], 8, cue_length=1)
+PLAIN_PAIRS = Pairs.from_lists(TEXTS, TEXTS[::-1], 8)
 PARTS = cpm2.Parts.from_lists([[text, [], text[:1]] for text in TEXTS], TEXTS[::-1])
 TALKS = chatglm.Conversations.from_lists([[(text, False), (text, True)] for text in TEXTS], 10)
 GROUPS = chat.Chats.from_groups(TEXTS, [TEXTS[:2]] * 4)
@@ -43,12 +44,23 @@ CASES = {
     "cpm2 packed": lambda: packed(cpm2.preset("lcsts", prompt_len=2, mask_prompt2token=True), PAIRS, 16),
     "cpm2 ranking": lambda: (cpm2.preset("sogoulog"), PAIRS),
     "cloze": lambda: (cloze.preset("yelp-polarity", tokenizer=glmjax.load_tokenizer(), seq_length=16), cloze_rows()),
+    "choices": lambda: (
+        cloze.choices.preset(seq_length=16),
+        cloze.choices.Questions.from_lists(TEXTS, [TEXTS[:2]] * 4, [0, 1, 0, 1]),
+    ),
+    "generate": lambda: (generate.preset("glm", seq_length=16, out_seq_length=4), Pairs.from_lists(TEXTS, length=8)),
+    "seq2seq packed": lambda: packed(seq2seq.preset("custom", src_seq_length=8, tgt_seq_length=4), PLAIN_PAIRS, 24),
+    "scoring": lambda: (scoring.preset("text", seq_length=16), Rows.from_lists(TEXTS)),
+    "scoring last words": lambda: (scoring.preset("lambada", seq_length=16), PLAIN_PAIRS),
     "xl": lambda: (XL, glmjax.Loader(glmjax.Corpus.from_lists(TEXTS * 4), XL, 4, part="all")[1][0]),
 }
 
 
+SLOW = ("chat", "choices", "generate", "seq2seq", "scoring")
+
+
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * ("chat" in name.split())) for name in CASES]
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name.split()[0] in SLOW)) for name in CASES]
 )
 def test_scan_x64_and_sharding_change_nothing_and_it_lowers_for_accelerators(name):
     config, rows = CASES[name]()
