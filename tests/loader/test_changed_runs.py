@@ -53,8 +53,8 @@ def test_a_source_and_stages_join_a_run(source, first, order, released):
     later = Loader(Mixture(THREE, stages={0: first, 5: [1, 1, 2]}), {0: SHORT, 7: LONG}, {0: 4, 5: 8}, order=order)
     assert later.resume(saved(earlier, 5, released)) == 5 == earlier.resume(saved(later, 5))
     assert_agree(earlier, later, 5)
-    for loader, state in ((later, saved(earlier, 6, released)), (earlier, saved(later, 6))):
-        with pytest.raises(ValueError, match=r"stages\.5\.batch_size was"):
+    for loader, state, word in ((later, saved(earlier, 6, released), "new"), (earlier, saved(later, 6), "gone")):
+        with pytest.raises(ValueError, match=f"the stage at step 5 is {word}"):
             loader.resume(state)
 
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from glmjax.host.loader.arguments import why_no_stage
 from glmjax.host.loader.interleave import PERIOD, quotas
-from glmjax.host.loader.past import Flat, Past, all_quotas, stage_of
+from glmjax.host.loader.past import Flat, Past, all_quotas
 from glmjax.host.loader.stages import Stages
+from glmjax.host.loader.state import stage_of
 
 _ANEW = "or start a new run"
 _LARGEST_TOTAL = 1000
@@ -63,7 +64,8 @@ def _arguments(past: Past, then: Flat, plan: Flat, until: int, changed: set[str]
     ]
     if prefix:
         return [f"the tasks' {text}" for text in texts if text]
-    texts += [argument(name, lambda each, name=name: repr(each.get(name))) for name in ("batch_size", "pack")]  # type: ignore[misc]
+    texts.append(argument("batch_size", lambda each: repr(each.get("batch_size"))))
+    texts.append(argument("pack", lambda each: repr(each.get("pack"))))
     return [text for text in texts if text]
 
 
@@ -100,9 +102,8 @@ def _config(past: Past, settings: Flat, base: Flat, until: int) -> str:
             raise _NoStage
     except (TypeError, ValueError):  # the state holds a hash or a part of the option
         raise _NoStage from None
-    return (
-        f"config.replace({', '.join(f'{name}={value!r}' for name, value in options.items())})" if options else "config"
-    )
+    spelt = ", ".join(f"{name}={value!r}" for name, value in options.items())
+    return f"config.replace({spelt})" if options else "config"
 
 
 def _weights_argument(past: Past, then: Flat, plan: Flat, until: int) -> str:
@@ -110,9 +111,8 @@ def _weights_argument(past: Past, then: Flat, plan: Flat, until: int) -> str:
     planned = {start: _spelt(weights) for start, weights in mixture.stages.items()}
     key, saved = f"{past.prefix}mixture", {}
     if past.quotas is None:
-        saved = {
-            0: planned[0] if then.get(key) == plan[key] else f"[the weights it had{', 0' * (count - len(past.names))}]"
-        }
+        unknown = f"[the weights it had{', 0' * (count - len(past.names))}]"
+        saved[0] = planned[0] if then.get(key) == plan[key] else unknown
     for start, shares in (past.quotas or {}).items():
         shares = shares + [0] * (count - len(shares))
         same = count == 1 or shares == all_quotas(past.pipeline.at(start), count)

@@ -89,11 +89,8 @@ class Loader:
         pack: Pack | Mapping[int, Pack] = None,
         tasks: tuple[DataSource | Mixture, Configs] | None = None,
     ) -> None:
-        given = {
-            name: dict(value) if isinstance(value, Mapping) else value
-            for name, value in locals().items()
-            if name != "self"
-        }
+        given = {name: value for name, value in locals().items() if name != "self"}
+        given |= {name: dict(value) for name, value in given.items() if isinstance(value, Mapping)}
         shapes = choose_shapes(config, pack, batch_size)
         self.source, self.config, self.batch_size = source, shapes.at(0).config, shapes.at(0).batch_size
         self.seed = checks.integer("seed", seed, high=2**64 - 1)
@@ -135,9 +132,8 @@ class Loader:
             raise ValueError(f"pass_number={self.pass_number} needs a run that ends; give epochs= or steps=")
         if self._main.steps and len(self._main.stages) > 1:
             raise ValueError("a run with stages and epochs has only one pass; give all its epochs in epochs=")
-        checks.integer(
-            "pass_number", self.pass_number, high=self._most_steps // max(self._main.steps or self.steps, 1) - 1
-        )
+        passes = self._most_steps // max(self._main.steps or self.steps, 1)
+        checks.integer("pass_number", self.pass_number, high=passes - 1)
 
     def __len__(self) -> int:
         return self.steps * self.accumulation

@@ -5,7 +5,6 @@ States of earlier releases lack that, and their "run" may hold only a hash of th
 """
 
 import itertools
-import re
 from collections.abc import Mapping
 
 from glmjax.host.loader.interleave import PERIOD
@@ -13,16 +12,6 @@ from glmjax.host.loader.pipeline import Pipeline, Stage
 
 Flat = dict[str, object]
 """Settings under dotted names, as `state.flatten` gives them."""
-_STAGE = re.compile(r"(?:tasks\.)?stages\.([0-9]{1,19})\.")
-
-
-def stage_of(name: str) -> int:
-    """Return the step from which a setting holds.
-
-    >>> stage_of("stages.1000.batch_size"), stage_of("seed")
-    (1000, 0)
-    """
-    return int(match[1]) if (match := _STAGE.match(name)) else 0
 
 
 def all_quotas(stage: Stage, count: int) -> list[int]:

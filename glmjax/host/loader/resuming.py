@@ -10,7 +10,7 @@ from glmjax.core.recipe import recipe_of
 from glmjax.host.loader import state
 from glmjax.host.loader.advice import advise
 from glmjax.host.loader.description import describe
-from glmjax.host.loader.past import Past, plain_mixture, stage_of
+from glmjax.host.loader.past import Past, plain_mixture
 from glmjax.host.loader.pipeline import Pipeline
 
 _PREFIXES = ("", "tasks.")
@@ -55,7 +55,7 @@ class Identity:
         unsaved = {name: value for name, value in self._defaults.items() if name in self._flat and name not in then}
         then = unsaved | then | {name: self._flat[name] for name in self._free}
         then, now = (
-            {name: value for name, value in each.items() if stage_of(name) < max(until, 1)}
+            {name: value for name, value in each.items() if state.stage_of(name) < max(until, 1)}
             for each in (then, self._flat)
         )
         pasts = [Past(prefix, each, then, mixtures, until) for prefix, each in self._pipelines.items()]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ _REMEDIES = {
 }
 """What to do if a setting has gained some words since the state was saved."""
 _LONGEST_VALUE = 80
+_STAGE = re.compile(r"(?:tasks\.)?stages\.([0-9]{1,19})\.")
 
 
 class Loose(NamedTuple):
@@ -57,10 +59,24 @@ def flatten(settings: Mapping[str, object]) -> Iterator[tuple[str, object]]:
         yield name, _short(value.value if isinstance(value, Loose) else value)
 
 
+def stage_of(name: str) -> int:
+    """Return the step from which a setting holds.
+
+    >>> stage_of("stages.1000.batch_size"), stage_of("seed")
+    (1000, 0)
+    """
+    return int(match[1]) if (match := _STAGE.match(name)) else 0
+
+
 def changes(then: Mapping[str, object], now: Mapping[str, object]) -> tuple[str, ...]:
     """Say how two sets of flattened settings differ."""
     changed = [name for name in {**now, **then} if now.get(name) != then.get(name)]
-    return tuple(_change(name, then.get(name), now.get(name)) for name in changed)
+    had, has = (set(map(stage_of, each)) | {0} for each in (then, now))
+    both = had & has
+    return (
+        *(_change(name, then.get(name), now.get(name)) for name in changed if stage_of(name) in both),
+        *(f"the stage at step {step} is {'new' if step in has else 'gone'}" for step in sorted(had ^ has)),
+    )
 
 
 def _change(name: str, then: object, now: object) -> str:
