@@ -213,7 +213,14 @@ class BaseConfig(Settings):
         whole = withheld.original(self)
         return withheld.without(whole.for_step, whole.draw_options(), whole.batch_facts())
 
-    def __getstate__(self) -> dict[str, object]:
+    @functools.cached_property
+    def _hash(self) -> int:
+        return super().__hash__()
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def _attributes(self) -> dict[str, object]:
         """Return the attributes, without those that are only cached."""
         kind, cached = type(self), functools.cached_property
         names = [name for name in vars(self) if not isinstance(getattr(kind, name, None), cached)]

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.sharding import PartitionSpec
 
 from glmjax.core import ids
-from glmjax.core.batch import Batch, Seq2SeqBatch
+from glmjax.core.batch import BaseBatch, Batch, Seq2SeqBatch
 from glmjax.core.config import BaseConfig
 from glmjax.core.draws import Stream
 from glmjax.core.forks import check_not_forked
@@ -23,7 +23,7 @@ from glmjax.core.withheld import original
 
 Key = Array | np.ndarray
 _Inputs = tuple[BaseRows, *tuple[PerRow, ...]]
-_Values = dict[str, Array]
+_Values = dict[str, Array] | None
 Result = TypeVar("Result", bound=PerRow)
 _GROUP = "glmjax_group"
 
@@ -72,10 +72,11 @@ def map_rows(
             build = _flagging(build, bound)
         elif found := ids.first_outside(rows, bound):
             raise ids.outside_error(f"row {found.row}", found.id, bound)
-    values = checked_ratios(config, ratios) if ratios else {}
+    values = checked_ratios(config, ratios) if ratios else None
     result = _compiled(build, config.for_build, (rows, *beside), key, values)
-    if isinstance(result, Batch | Seq2SeqBatch) and original(result.config).for_build == original(config).for_build:
-        vars(result)["config"] = config.for_batch if values else config  # the program may be another config's
+    # The program may have been compiled for a config that differs in the options that it withholds.
+    if isinstance(result, BaseBatch) and original(result.config).for_build == original(config).for_build:
+        vars(result)["config"] = config.for_batch if values else config
     return result
 
 
@@ -130,9 +131,9 @@ def _key_data(key: Array) -> Array:
 
 def _flag_ratios(built: Result, bad: Array) -> Result:
     """Flag a row whose traced ratios do not fit, and take its weights, so that no run learns from other ratios."""
-    changed = {"status": vars(built)["status"] | bad * np.int32(Status.BAD_RATIO)}
-    if isinstance(built, Batch | Seq2SeqBatch):
-        changed["status"] |= (bad & ~built.has(Status.FILLER)) * np.int32(Status.NO_LOSS)
+    changed = {"status": vars(built)["status"] | jnp.int32(bad) * int(Status.BAD_RATIO)}
+    if isinstance(built, BaseBatch):
+        changed["status"] |= jnp.int32(bad & ~built.has(Status.FILLER)) * int(Status.NO_LOSS)
         changed["weights"] = jnp.where(bad, jnp.zeros_like(built.weights), built.weights)
     return dataclasses.replace(built, **changed)  # type: ignore[type-var]
 

@@ -25,13 +25,17 @@ with jax.core.eval_context():
 class _StaticConfig:
     """A config in a pytree's structure. Only the options of its `compared` copy count for equality."""
 
+    __slots__ = ("compared", "config")
+
     def __init__(self, config: BaseConfig, compared: BaseConfig) -> None:
         self.config, self.compared = config, compared
 
     def __eq__(self, other: object) -> bool:
         if not (isinstance(other, _StaticConfig) and self.compared == other.compared):
             return False
-        if self.config != other.config:  # as in `jax.tree.map`, whose result comes from both and must claim neither
+        if (
+            self.config is not other.config and self.config != other.config
+        ):  # as in `jax.tree.map`, whose result comes from both and must claim neither
             self.config, other.config = self.compared, other.compared
         return True
 
@@ -56,6 +60,7 @@ def register_batch(kind: type[_Batch]) -> type[_Batch]:
     arrays = [field.name for field in dataclasses.fields(kind) if not field.metadata.get("static")]
     flags = [field.name for field in dataclasses.fields(kind) if field.name not in (*arrays, "config")]
     get_arrays, get_flags = operator.attrgetter(*arrays), operator.attrgetter(*flags)
+    names = (*arrays, *flags, "config")
     keys = [jax.tree_util.GetAttrKey(name) for name in arrays]
 
     def flatten(batch: _Batch) -> tuple[Sequence[object], tuple[_StaticConfig, Sequence[bool]]]:
@@ -66,9 +71,9 @@ def register_batch(kind: type[_Batch]) -> type[_Batch]:
         return list(zip(keys, values, strict=True)), static
 
     def unflatten(static: tuple[_StaticConfig, Sequence[bool]], values: Sequence[object]) -> _Batch:
-        batch, traced = object.__new__(kind), isinstance(values[0], jax.core.Tracer)
-        vars(batch).update(zip(arrays, values, strict=True), config=static[0].compared if traced else static[0].config)
-        vars(batch).update(zip(flags, static[1], strict=True))
+        batch, (held, flag_values) = object.__new__(kind), static
+        config = held.compared if isinstance(values[0], jax.core.Tracer) else held.config
+        vars(batch).update(zip(names, (*values, *flag_values, config), strict=True))
         return batch
 
     jax.tree_util.register_pytree_with_keys(kind, flatten_with_keys, unflatten, flatten)  # type: ignore[arg-type, misc]

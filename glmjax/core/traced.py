@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from glmjax.core.draws import AnyArray
 
 Ratio = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
 """A number or, where an option has one for each objective, a list of them or a dict by name."""
+_LARGEST = float(np.finfo(np.float32).max)
 _SLACK = 4e-7
 """How far float32 arithmetic may carry a schedule past its limit, in proportion. It still rounds to that limit."""
 
@@ -40,10 +42,10 @@ def _within(value: AnyArray, low: float, high: float) -> AnyArray:
 def _as_array(config: BaseConfig, name: str, given: Ratio) -> AnyArray:
     """Return a value as float32, in the shape of the config's own. It is NumPy's unless it is traced."""
     own = config.own_value(name)
-    if isinstance(given, float) and isinstance(own, float):  # the quick way for a schedule on the host
-        return np.float32(min(given, 1e38) if given > 0 else max(given, -1e38))
-    shape = np.shape(own)
-    if isinstance(given, Mapping) and shape and sorted(given) == sorted(names := config.objectives[-shape[0] :]):
+    shape = (len(own),) if isinstance(own, tuple) else ()
+    if isinstance(given, float) and abs(given) < _LARGEST:  # the quick way for a schedule on the host
+        return np.array([given] * shape[0] if shape else given, np.float32)
+    if isinstance(given, Mapping) and shape and set(given) == set(names := config.objectives[-shape[0] :]):
         given = [given[each] for each in names]
     is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(given))
     value = jnp.asarray(given) if is_traced else np.asarray(given)
@@ -100,8 +102,7 @@ def with_ratios(config: BaseConfig, values: Mapping[str, Array]) -> tuple[BaseCo
 
 def check_read(config: BaseConfig) -> None:
     """Refuse a traced value that the recipe did not read while it built a row."""
-    assert isinstance(config.traced, _Reads)
-    for name in sorted(config.traced.unread):
+    for name in sorted(cast("_Reads", config.traced).unread):
         reason = config.static.idle_options().get(name, "the config's own values leave it unused")
         raise ValueError(f"the traced {name} has no effect, since {reason}; omit it, or change the config")
 

@@ -52,7 +52,7 @@ def _copy(whole: _Config, absent: Collection[str], facts: Mapping[str, object]) 
         if not isinstance(vars(kind).get(name), _Option):
             setattr(kind, name, _Option(name, getattr(kind, name, dataclasses.MISSING)))
     copy = _restore(
-        kind, {name: value for name, value in whole.__getstate__().items() if name not in absent} | dict(facts)
+        kind, {name: value for name, value in whole._attributes().items() if name not in absent} | dict(facts)
     )
     vars(copy).update(_original=whole, _absent=absent, _facts=facts)
     vars(copy).update(_values=(*copy._values, *facts.values()))
@@ -83,5 +83,5 @@ def with_traced(config: _Config, values: Mapping[str, object]) -> _Config:
 def reduce(config: "BaseConfig") -> tuple[Any, ...]:
     """Tell `pickle` how to make a config or a copy of one again."""
     if original(config) is config:
-        return _restore, (type(config), config.__getstate__())
+        return _restore, (type(config), config._attributes())
     return _copy, (original(config), vars(config)["_absent"], vars(config)["_facts"])

@@ -181,6 +181,11 @@ class Config(SizedConfig):
         """The most tokens that a row's spans hold."""
         return max(int(each.noise(self.row_length)[0]) * (each.kind == "spans") for each in self.denoisers)
 
+    @functools.cached_property
+    def amounts(self) -> limits.Amounts:
+        """The denoisers' ratios, side by side."""
+        return limits.Amounts.of(self)
+
     @property
     def traceable(self) -> Mapping[str, tuple[float, float]]:
         """Each takes one number for all the denoisers that read it, or one for each of `objectives`."""

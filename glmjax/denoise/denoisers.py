@@ -2,6 +2,8 @@
 
 import dataclasses
 from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -19,22 +21,24 @@ OPTIONS = {
 }
 """The kinds of denoiser, and the options that each reads."""
 MOST_DENOISERS = 32
+_NUMBERS = SimpleNamespace(minimum=min, maximum=max, rint=round, where=lambda test, yes, no: yes if test else no)
+"""What `noise_of` needs of NumPy, for Python's own numbers."""
 
 
 def noise_of(lengths: AnyArray, density: AnyArray, mean: AnyArray, is_prefix: AnyArray) -> tuple[AnyArray, AnyArray]:
-    """Return `Denoiser.noise` of span corruption or a prefix LM. If a ratio is traced, all is done in integers."""
-    traced = isinstance(density, Array) or isinstance(mean, Array)
-    xp = jnp if traced else np
+    """Return `Denoiser.noise` of span corruption or a prefix LM. If the ratios are traced, all is done in integers."""
+    traced = isinstance(density, Array)
+    xp: Any = jnp if traced else _NUMBERS if isinstance(lengths, int) else np
     one, rest = xp.minimum(lengths, 1), xp.maximum(lengths - 1, 1)
     if traced:
-        ratio = in_units(jnp.asarray(density), MILLION)
-        ratio = jnp.where(is_prefix, MILLION - jnp.minimum(2 * ratio, MILLION), ratio)
-        rounded = round_times(ratio, jnp.where(is_prefix, rest, lengths))
+        ratio = in_units(density, MILLION)
+        ratio = xp.where(is_prefix, MILLION - xp.minimum(2 * ratio, MILLION), ratio)
+        rounded = round_times(ratio, xp.where(is_prefix, rest, lengths))
     else:
-        rounded = np.rint(np.where(is_prefix, (1 - 2 * density) * rest, lengths * density)).astype(np.int64)
+        rounded = xp.rint(xp.where(is_prefix, (1 - 2 * density) * rest, lengths * density))
     rounded = xp.maximum(rounded, 1)
     tokens = one * xp.where(is_prefix, lengths - rounded, xp.minimum(rounded, rest))
-    spans = round_over(tokens, jnp.asarray(mean)) if traced else np.rint(tokens / mean).astype(np.int64)
+    spans = round_over(tokens, mean) if traced else xp.rint(tokens / mean)
     # Text stands before each span, so there are no more spans than tokens that stay.
     return tokens, xp.where(is_prefix, one, xp.maximum(xp.minimum(spans, lengths - tokens), one))
 
@@ -84,7 +88,8 @@ class Denoiser(Settings):
         lengths = np.asarray(lengths, np.int64)
         if self.kind == "fim":
             return lengths, np.minimum(lengths, 1)
-        return noise_of(lengths, self.noise_density, self.mean_noise_span_length, self.kind == "prefix")
+        tokens, spans = noise_of(lengths, self.noise_density, self.mean_noise_span_length, self.kind == "prefix")
+        return tokens.astype(np.int64), spans.astype(np.int64)
 
     def widths(self, length: int) -> tuple[int, int]:
         """Return the most tokens in the encoder, without a mode, and in the targets, for a text of `length`."""

@@ -6,7 +6,8 @@ from jax import Array
 
 from glmjax.core.draws import MILLION, in_units, pick, threshold
 from glmjax.denoise.config import Config
-from glmjax.denoise.limits import AMOUNTS, noise_under
+from glmjax.denoise.denoisers import noise_of
+from glmjax.denoise.limits import AMOUNTS, Amounts
 from glmjax.device.arithmetic import pick_traced
 from glmjax.device.fusion import materialize
 from glmjax.device.tables import take
@@ -53,5 +54,6 @@ def row_noise(config: Config, objective: Array, length: Array, width: int) -> tu
         return noise, count
     read = AMOUNTS if config.has_kind("spans") else AMOUNTS[:1]
     values = {name: config.traced[name] for name in read if name in config.traced}
-    tokens, spans, changed = noise_under(config, values, length, lambda column: take(jnp.asarray(column), objective))
-    return materialize(jnp.where(changed, tokens, noise)), materialize(jnp.where(changed, spans, count))
+    own = Amounts(*(take(jnp.asarray(column), objective) for column in config.amounts.under(values)))
+    tokens, spans = noise_of(length, own.density, own.mean, own.is_prefix)
+    return materialize(jnp.where(own.changed, tokens, noise)), materialize(jnp.where(own.changed, spans, count))

@@ -11,8 +11,6 @@ from glmjax.device.decimals import floor_times
 from glmjax.device.fusion import materialize
 from glmjax.device.tables import iota, narrow, running_sum, sum_last_axis, take
 
-_FEW_WEIGHTS = 8
-
 
 def share_table(ratio: float | Array, most: int) -> AnyArray:
     """Return `int(ratio * count)` as float64 gives it, for the counts from 0 to `most`, without device floats."""
@@ -30,11 +28,7 @@ def pick_traced(bits: Array, weights: Array) -> Array:
     """Do what `pick` does, with traced integer `weights` that total at most 2**31."""
     reached = running_sum(weights).astype(jnp.uint32)
     drawn = materialize(below(bits, reached[-1]).astype(jnp.uint32))
-    return (
-        sum((drawn >= bound for bound in reached[:-1]), jnp.zeros(drawn.shape, jnp.int32))
-        if len(weights) <= _FEW_WEIGHTS
-        else sum_last_axis((drawn[..., None] >= jnp.expand_dims(reached, range(drawn.ndim))).astype(jnp.int32))
-    )
+    return sum_last_axis((drawn[..., None] >= jnp.expand_dims(reached, range(drawn.ndim))).astype(jnp.int32))
 
 
 def short_threshold(*probabilities: AnyArray) -> AnyArray:

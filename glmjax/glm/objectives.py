@@ -104,6 +104,7 @@ def bert(
 ) -> tuple[SampledSpans, Array]:
     """Blank spans of Poisson lengths until they cover `bert_ratio` of each segment, or a `single` one.
 
+    The last span is kept whole, so they overshoot by about half of `average_block_length`.
     Also say whether they had to be shared out evenly.
     """
     quotas = jnp.maximum(ratios.quota(config, "bert_ratio", segments.length) * ~single, 1)

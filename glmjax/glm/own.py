@@ -78,8 +78,11 @@ class OwnConfig(Config):
         if "own_shares" in values:
             yield sum(values["own_shares"]) > 1 + TOLERANCE, "the shares total more than 1; lower one"
 
+    def idle_options(self) -> dict[str, str]:
+        return {}  # the user's functions may read any
+
     def model_options(self) -> tuple[str, ...]:
-        return ()  # the user's functions may read any
+        return ()
 
     def as_dict(self) -> dict[str, Any]:
         return super().as_dict() | {"own_objectives": self.objectives[-len(self.own_objectives) :]}

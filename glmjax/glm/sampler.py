@@ -165,7 +165,7 @@ def with_layout_draws(text: InputRow, stream: Stream, blanks: Blanks) -> Blanks:
     if config.masked_lm:
         return blanks
     segments = Segments.whole(text.length) if blanks.segments is None else blanks.segments
-    order, offset, hidden, hidden_context = spans.order, None, None, None
+    order, offset, hidden, hidden_context = spans.order, blanks.position_offset, blanks.hidden, blanks.hidden_context
     if config.shuffle_blocks and not config.encoder_decoder:
         order = objectives.order_keys(stream, "order", len(spans.start))
     if config.random_position and not config.encoder_decoder:

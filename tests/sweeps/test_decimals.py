@@ -48,6 +48,5 @@ def test_span_lengths_are_poisson():
 
 def test_a_weight_of_zero_is_never_picked():
     bits = np.array([0, 2**30 - 1, 2**30, 2**32 - 1], np.uint32)
-    for spare in (1, 9):
-        weights = np.array([0, 2**29, 0, 3 * 2**29] + [0] * spare, np.uint32)
-        assert jax.jit(pick_traced)(bits, weights).tolist() == [1, 1, 3, 3]
+    weights = np.array([0, 2**29, 0, 3 * 2**29, 0], np.uint32)
+    assert jax.jit(pick_traced)(bits, weights).tolist() == [1, 1, 3, 3]

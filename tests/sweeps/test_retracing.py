@@ -48,6 +48,14 @@ class DroppingRecipe(Recipe[Dropping]):
         return glmjax.Batch(**arrays, mask=mask, lengths=row.lengths, status=zero, objective=zero, config=self.config)
 
 
+def test_configs_with_slots_stay_apart():
+    @dataclasses.dataclass(frozen=True, kw_only=True, slots=True)
+    class Slotted(BaseConfig):
+        size: int = 1
+
+    assert Slotted() == copy.copy(Slotted()) != Slotted(size=2)
+
+
 def test_a_schedule_compiles_once():
     BUILT.clear()
     rates = (0, 0.25, np.float64(0.5), jnp.float32(0.75), 1)

@@ -64,7 +64,8 @@ def test_a_sweep_of_mlm_is_one_vmap():
     def sweep(key, ratio):
         return glmjax.collate(MLM, ROWS, key, mlm_probability=ratio, random_replace_prob=ratio / 2)
 
-    batches = sweep(np.stack([KEY + 1, KEY]), np.array([0.3, 1 / 7, 0.5, np.inf], np.float32))
+    with jax.enable_x64(), jax.numpy_rank_promotion("raise"):
+        batches = sweep(np.stack([KEY + 1, KEY]), np.array([0.3, 1 / 7, 0.5, np.inf]))
     cell = lambda column: jax.tree.map(lambda leaf: np.asarray(leaf)[1, column], batches)  # noqa: E731
     static = glmjax.collate(MLM.replace(mlm_probability=0.3, random_replace_prob=0.15), ROWS, KEY)
     assert fingerprint(cell(0)) == fingerprint(static)
@@ -146,3 +147,22 @@ def test_every_denoising_option():
     assert_same(traced(config, ROWS, KEY, **ratios, shares=[3, 1, 2]), static)
     alone = glmjax.collate(config, ROWS, KEY, **ratios, shares=dict(zip(config.objectives, (0, 1, 0), strict=True)))
     assert (alone.objective == 1).all() and np.unique(alone.weights).tolist() == [0, 1]
+
+
+@pytest.mark.slow
+def test_spans_overshoot_the_ratio_by_half_their_mean_length():
+    """This is the rule in docs/glm.md, and its remedy for a study of span length."""
+    length = 128
+    config = glm.Config(special_ids=IDS, seq_length=length, average_block_length=1)
+    rows = glmjax.Rows.from_lists([[IDS.ENC, *range(10, 9 + length)]] * 4096)
+
+    def blanked(ratio, mean):
+        return np.asarray(glm.sample(config, rows, KEY, bert_ratio=ratio, average_block_length=mean).spans.length).sum(
+            1
+        )
+
+    for mean in (1, 3, 8):
+        tokens, quota = blanked(0.15, mean), int(0.15 * length)
+        assert tokens.min() == quota and tokens.mean() == pytest.approx(quota + mean / 2, abs=0.2)
+        assert blanked(0.15 - (mean - 1) / (2 * length), mean).mean() == pytest.approx(0.15 * length, abs=0.5)
+    assert round(tokens.mean() / length, 2) == 0.18
