@@ -67,6 +67,7 @@ from glmjax.glm.blanks import BERT, GPT, SENTENCE, Blanks
 from glmjax.glm.config import Config
 from glmjax.glm.full import sampler as full_sampler
 from glmjax.glm.objectives import GroupChoices, SampledRow
+from glmjax.glm.rows import EvaluationRows
 from glmjax.glm.sizes import SHORTEST_CROP
 from glmjax.glm.text import InputRow, Thinning
 
@@ -144,6 +145,8 @@ def sample_blanks(text: InputRow, row: Rows, group: Stream, stream: Stream) -> B
     config, shortens = text.config, text.config.static.short_seq_prob > 0
     outcome, mixed = ratios.pick_outcome(config, group.bits("objective"))
     choices = _choose(config, group, materialize(outcome))
+    if isinstance(row, EvaluationRows):
+        choices = choices._replace(shortened=jnp.zeros((), bool))
     sampled = (full_sampler.sample_spans if config.full_rows else _sample_spans)(text, choices, group, stream)
     split = group_is_split(config, row.index)
     return Blanks(

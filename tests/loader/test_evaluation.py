@@ -159,10 +159,12 @@ def test_refusals(config, arguments, message):
     "config",
     [
         preset(full_rows=True, sample_one_document=True, bert_prob=0.5),
-        preset(full_rows=True, seq_length=512, bert_prob=0.5, gap_sentence_prob=0.5),
+        preset(full_rows=True, seq_length=512, bert_prob=0.5, gap_sentence_prob=0.5, short_seq_prob=0.5),
+        preset(bert_prob=0, short_seq_prob=1),
+        glm.preset("130B", seq_length=256, gpt_prob=0, short_seq_prob=0.5, full_rows=False, **IDS_130B),
         glm.preset("130B", seq_length=256, gpt_prob=0, short_seq_prob=0.5, **IDS_130B),
     ],
-    ids=["full and isolated", "full", "130B"],
+    ids=["full and isolated", "full", "shortened", "130B with its cut", "130B"],
 )
 def test_every_token_reaches_a_batch(config):
     loader, seen = Loader(CORPUS, config, 16, part="valid", valid_data=CORPUS), []
