@@ -97,8 +97,8 @@ def check(
         print(*report.source(source_name(path), source, own, clean=not bad.count), "", sep="\n")
 
     loader, wanted, complete = _plan(run, wanted)
-    vary = "seed" if options.blank_seed is None else "blank_seed"
-    first, count = getattr(loader, vary), seeds or (_SEEDS if run.recipe.random else 1)
+    vary = "seed" if options.blank_seed is None and not (loader.evaluation and run.recipe.random) else "blank_seed"
+    first, count = getattr(loader, vary), seeds or (_SEEDS if run.recipe.random and not loader.evaluation else 1)
     found = study.survey(loader, wanted, range(first, first + count), vary=vary)
     print(*report.batches(found, loader, vary, complete), sep="\n")
     if plot:

@@ -47,7 +47,7 @@ class RunOptions:
     blank_seed: Annotated[int | None, Option(metavar="N", help="Seeds the blanks apart from the order.")] = None
     part: Annotated[str | None, Option(metavar="NAME", help="train (the default), valid, test or all.")] = None
     split: Annotated[str | None, Option(metavar="A,B,C", help="The parts' shares; by default the preset's.")] = None
-    order: Annotated[str | None, Option(metavar="NAME", help="shuffle, sequential, random or lanes.")] = None
+    order: Annotated[str | None, Option(metavar="NAME", help="shuffle, sequential, random, lanes or sampled.")] = None
     epochs: Annotated[int | None, Option(metavar="N", help="End the run after so many passes.")] = None
     pack: Annotated[str | None, Option(metavar="LENGTH", help="Pack whole examples; or ENCODER,DECODER.")] = None
     mix: Annotated[list[str] | None, Option(metavar="SOURCE", help="Mix in another source. Repeatable.")] = None
