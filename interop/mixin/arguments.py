@@ -104,6 +104,8 @@ def training_loader(loader: Loader, args: TrainingArguments, written: int | None
         raise ValueError("train_dataset has no steps to train on; raise its steps=")
     _agree_on_length(loader, args)
     end = {"steps": args.max_steps} if loader.epoch_rows is None else {"epochs": 1, "steps": None}
+    if args.max_steps > 0 and loader.sampled and loader.arguments["order"] != "random":
+        loader = loader.replace(order="sampled")  # a run of steps keeps its rows, though the trainer counts epochs
     own = _on_ranks(loader, args, accumulation, **end)
     wanted = args.per_device_train_batch_size
     if _is_set(args, "per_device_train_batch_size") and wanted not in (own.local_size, written):

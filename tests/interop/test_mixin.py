@@ -10,6 +10,7 @@ import transformers
 import glmjax
 from glmjax.interop import LoaderMixin
 from glmjax.interop.mixin import feed
+from glmjax.interop.mixin.arguments import training_loader
 from tests.interop.batches import PANGU, T5, V2, pairs_loader
 from tests.interop.mixin import (
     ANSWERS,
@@ -26,6 +27,7 @@ from tests.interop.mixin import (
     tiny,
     weights,
 )
+from tests.loader.sources import GLM, assert_same, corpus
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -79,6 +81,12 @@ def test_stages_train_and_join_a_saved_run(tmp_path):
     resumed.train(str(tmp_path / "checkpoint-1"))
     assert whole.train().global_step == staged.steps and whole.state.num_input_tokens_seen == 2 * TOKENS
     assert logged(resumed) == logged(whole) and (weights(resumed.model) == weights(whole.model)).all()
+
+
+def test_a_glm_run_of_steps_keeps_its_sampled_rows(tmp_path):
+    loader = glmjax.Loader(corpus(), GLM, 4)
+    assert_same(training_loader(loader, arguments(tmp_path, max_steps=4), None)[0], loader[0])
+    assert not training_loader(loader, arguments(tmp_path, num_train_epochs=1), None).sampled
 
 
 def test_resuming_builds_no_skipped_step_and_refuses_another_run(tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from glmjax.host.loader.arguments import BatchShape, Configs, Pack, choose_order
 from glmjax.host.loader.excerpts import Origin
 from glmjax.host.loader.mixture import DataSource, Mixture
 from glmjax.host.loader.opening import Sources
+from glmjax.host.loader.order import SampledOrder
 from glmjax.host.loader.pipeline import MAX_ROWS
 from glmjax.host.loader.resuming import Identity
 from glmjax.host.loader.sharding import to_global
@@ -162,6 +163,11 @@ class Loader:
     def endless(self) -> bool:
         """Whether the run has no end. Its length is then only the limit of the arithmetic."""
         return self.steps == self._most_steps
+
+    @property
+    def sampled(self) -> bool:
+        """Whether the rows come from random places of the text, as GLM's do in training without `epochs`."""
+        return isinstance(self._main.stages[0].batches.sources[0].order, SampledOrder)
 
     @property
     def epoch_rows(self) -> int | None:
