@@ -11,6 +11,7 @@ from glmjax.cli.terminal import note
 TRAINER_NAMES = (
     *("glm", "glm-130b", "mindformers", "chatglm-hf", "mindformers-gpt", "mindformers-packed"),
     *("pangu", "megatron", "megatron-packed", "cpm2", "hf"),
+    *("glm-generate", "glm-hub", "glm-130b-generate", "glm-seq2seq", "glm-perplexity", "glm-accuracy"),
     *("glm-choices", "glm-choices-fast", "glm-choices-single"),
 )
 """Those of `interop.TRAINERS`, which the help cannot import without JAX."""
@@ -41,6 +42,9 @@ def export(
     micro_batch_size: Annotated[
         int | None, Option(metavar="N", help="For mindformers-packed: the rows that the model runs at once.")
     ] = None,
+    segment_length: Annotated[
+        int | None, Option(metavar="N", help="For glm-choices: split each choice into pieces of this length.")
+    ] = None,
 ) -> None:
     """Write batches as .npz or MindRecord files, with a manifest."""
     wanted = None if steps is None else parse_steps(steps)
@@ -54,7 +58,7 @@ def export(
     flags = {"flag_filler": flag_filler, "loss_weights": loss_weights, "own_loss": own_loss, "unpack": unpack}
     values = {"mask": mask, "mask_dtype": mask_dtype, "packing": packing}
     sizes = {"sliding_window": sliding_window, "max_segments": max_segments, "micro_batch_size": micro_batch_size}
-    given = {**flags, **values, **sizes}
+    given = {**flags, **values, **sizes, "segment_length": segment_length}
     overrides = {name: value for name, value in given.items() if value is not None and value is not False}
     check_request(trainer, out, format, overrides)
     loader = Run(options).loader.replace(rank=rank, world_size=world_size)
