@@ -8,7 +8,7 @@ import numpy as np
 from glmjax.core import checks
 from glmjax.core.batch import AnyBatch
 from glmjax.core.draws import AnyArray
-from glmjax.core.losses import LossTotals
+from glmjax.core.losses import LossTotals, targets_for
 from glmjax.core.scores import like
 
 
@@ -46,7 +46,7 @@ def accuracy_totals(batch: AnyBatch, logits: AnyArray) -> AccuracyTotals:
     """Count the rows whose whole word the model predicts. It works under `jit`, with any axis sharded.
 
     Args:
-        logits: [B, W, vocabulary]. For a torch tensor, the totals are tensors on its device.
+        logits: As for `loss_totals`.
 
     >>> import glmjax
     >>> pairs = glmjax.Pairs.from_lists([[1], [1]], [[2, 2], [2, 3]])
@@ -54,12 +54,9 @@ def accuracy_totals(batch: AnyBatch, logits: AnyArray) -> AccuracyTotals:
     >>> accuracy_totals(batch, np.tile([0.1, 0.1, 0.6, 0.2], (2, 4, 1))).accuracy()
     0.5
     """
-    checks.made_by("batch", batch, AnyBatch, "glmjax.collate")
-    if (shape := tuple(getattr(logits, "shape", ())))[:-1] != tuple(batch.targets.shape):
-        got = list(shape) if shape else f"a {type(logits).__name__}"
-        raise ValueError(f"logits must have the batch's shape {list(batch.targets.shape)} and a vocabulary, got {got}")
-    scored = like(logits, batch.weights != 0)
-    counted, wrong = scored.any(-1), (scored & (logits.argmax(-1) != like(logits, batch.targets))).any(-1)
+    targets, weights = (like(logits, each) for each in targets_for(batch, logits))
+    scored = weights != 0
+    counted, wrong = scored.any(-1), (scored & (logits.argmax(-1) != targets)).any(-1)
     return AccuracyTotals((counted & ~wrong).sum(), counted.sum())
 
 
@@ -70,6 +67,7 @@ def word_perplexity(totals: LossTotals, words: int) -> float:
 
     Args:
         words: The `words` of what `load` returned: the text's words, less each document's first.
+            For LAMBADA, the number of examples.
 
     >>> round(word_perplexity(LossTotals(np.log([64.0]), np.array([6]), ("windows",)), 3))
     4

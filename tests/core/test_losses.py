@@ -56,6 +56,39 @@ def test_torch():
     totals = glmjax.loss_totals(BATCH, torch.tensor(LOGITS))
     assert isinstance(totals.tokens, torch.Tensor)
     assert_right(totals + totals, 2)
+    assert (totals + totals).loss.dtype == torch.float64
+    assert_right(glmjax.loss_totals(jax.tree.map(torch.tensor, BATCH), torch.tensor(LOGITS)))
+
+
+def test_per_token_losses():
+    losses = np.where(WEIGHTS > 0, np.log([2, 4, 8, 8])[TARGETS % 4], np.inf).astype(np.float32)
+    assert_right(jax.jit(glmjax.loss_totals)(BATCH, losses=losses))
+    rounded = jax.eval_shape(glmjax.loss_totals, BATCH, losses=losses.astype(jax.numpy.bfloat16))
+    assert rounded.loss.dtype == np.float32
+    with pytest.raises(ValueError, match=r"and a vocabulary, got \[4, 3\]; .* as losses="):
+        glmjax.loss_totals(BATCH, losses)
+    with pytest.raises(ValueError, match="negate them"):
+        jax.jit(glmjax.loss_totals)(BATCH, losses=-losses).perplexity()
+    with pytest.raises(TypeError, match="not both"):
+        glmjax.loss_totals(BATCH, LOGITS, losses=losses)
+
+
+def test_only_padding_may_be_trimmed():
+    padded = {name: np.pad(getattr(BATCH, name), [(0, 0), (0, 5)]) for name in ("targets", "weights")}
+    batch = dataclasses.replace(BATCH, **padded, lengths=ROWS + 3)
+    assert_right(glmjax.loss_totals(batch, LOGITS))
+    for width in (2, 7):  # as if the last columns were kept, or the logits shifted
+        with pytest.raises(ValueError, match="trim=False"):
+            glmjax.loss_totals(batch, np.zeros((4, width, 4)))
+    with pytest.raises(ValueError, match="trim=False"):
+        jax.jit(glmjax.loss_totals)(batch, LOGITS)
+
+
+def test_sums_pass_32_bits():
+    step = glmjax.LossTotals(*jax.device_put((np.float32([3.21 * 2**22]), np.int32([2**22]))), ("gpt",))
+    totals = sum([step] * 1000)
+    assert totals.tokens.tolist() == [1000 * 2**22] and totals.perplexity() == pytest.approx(step.perplexity(), 1e-12)
+    assert jax.jit(sum)([step, step]).tokens.tolist() == [2**23]
 
 
 def test_refusals_and_extremes():

@@ -34,7 +34,7 @@ def stacked(dataset):
 
 
 def logits_of(model, batch):
-    columns = to_torch(batch, "glm", trim=False)
+    columns = to_torch(batch, "glm")
     return model(columns["text"], columns["position_id"], columns["attention_mask"])[0]
 
 
@@ -87,6 +87,8 @@ def test_last_words_on_the_original_glm(tmp_path, monkeypatch):
     logits = logits_of(model, batch)
     assert scoring.accuracy_totals(batch, logits).accuracy() == 3 / 5
 
+    assert scoring.accuracy_totals(batch[:2], logits_of(model, batch[:2])).accuracy() == 1 / 2  # trimmed
+
     mesh = jax.make_mesh((4, 2), ("data", "model"))
     logits = np.pad(logits.numpy(), [(0, 0), (0, 0), (0, config.vocab_size % 2)])
     logits = jax.device_put(logits, jax.NamedSharding(mesh, jax.P("data", None, "model")))
@@ -133,7 +135,7 @@ def test_gpt2_beside_a_plain_loop():
     for rank in range(2):
         for step in Loader(windows, config, 4, rank=rank, world_size=2):
             batch = collate(config, *step)
-            output = model(**to_torch(batch, "hf", trim=False), num_items_in_batch=1)
+            output = model(**to_torch(batch, "hf"), num_items_in_batch=1)
             totals, own_loss = totals + loss_totals(batch, output.logits), own_loss + float(output.loss)
     assert totals.tokens.tolist() == [len(losses)] and own_loss == pytest.approx(sum(losses), rel=1e-4)
     assert totals.perplexity() == pytest.approx(math.exp(np.mean(losses)), rel=1e-4)
