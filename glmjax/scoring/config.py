@@ -6,6 +6,10 @@ from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH
 from glmjax.glm.use import UseConfig
 
+UNKNOWN_BOS = (
+    "only a tokenizer tells whether a causal model's rows open with a BOS, which changes its scores; "
+    "give the preset tokenizer= (--tokenizer), or bos_id=, which is None for GPT-2"
+)
 _GLM_ONLY = ("special_ids", "block_position_encoding", "task_mask", "unidirectional")
 
 

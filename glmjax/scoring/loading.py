@@ -20,9 +20,9 @@ def load(
     Args:
         path: Any source. What a line or record is depends on the config:
 
-            - `WindowConfig`: a document, as for `prepare`. The result's `words` is for a word-adjusted perplexity.
-            - `WikiTextConfig`: a line of the one document, of 2**27 characters at most. The result has `words` too.
-            - `LastWordConfig`: a `text` that ends in the word, or a `context` and a `word`.
+            - `text` presets: a document, as for `prepare`. The result's `words` is for a word-adjusted perplexity.
+            - `wikitext` presets: a line of the one document, of 2**27 characters at most. The result has `words` too.
+            - `lambada` presets: a `text` that ends in the word, or a `context` and a `word`.
 
             The last two read the test split of a source that has splits.
         tokenizer: A tokenizer or its path. None takes the built-in one, for trials.

@@ -4,8 +4,9 @@ from glmjax import glm
 from glmjax.core import checks
 from glmjax.core.vocabulary import HasVocabulary
 from glmjax.host.tokenizers import AnyTokenizer, Tokenizer, load_tokenizer, vocabulary_of
-from glmjax.scoring.config import LastWordConfig, ScoringConfig, WikiTextConfig, WindowConfig
+from glmjax.scoring.config import UNKNOWN_BOS, LastWordConfig, ScoringConfig, WikiTextConfig, WindowConfig
 
+_GPT2_IDS = 50257
 PRESETS: dict[str, tuple[type[ScoringConfig], dict[str, int]]] = {
     "text": (WindowConfig, {"task_mask": True, "seq_length": 512, "overlapping_eval": 256}),
     "wikitext": (WikiTextConfig, {"task_mask": True, "seq_length": 1024, "overlapping_eval": 256}),
@@ -30,10 +31,10 @@ def preset(
 
     Args:
         like: The config that a GLM was pre-trained with. It gives the ids, and caps `seq_length`.
-        corpus, tokenizer: Either supplies the vocabulary. Only a tokenizer tells a causal model's `bos_id`.
+        corpus, tokenizer: Either supplies the vocabulary. A causal preset needs the tokenizer, or else `bos_id`.
 
     >>> preset("wikitext_causal", seq_length=48)
-    WikiTextConfig(seq_length=48, causal=True, overlapping_eval=24)
+    WikiTextConfig(vocab_size=50257, seq_length=48, causal=True, overlapping_eval=24)
     """
     kind, published = PRESETS[checks.choice("scoring preset", name, PRESETS)]
     settings = dict(published)
@@ -48,9 +49,14 @@ def preset(
         return kind.for_model(settings, options, like, corpus if loaded is None else loaded)
     if like is not None:
         raise ValueError("like= names a GLM, but these rows are causal; give tokenizer= instead")
-    if isinstance(loaded, Tokenizer) and (opening := loaded.opening_ids):
-        if len(opening) > 1 and "bos_id" not in options:
-            raise ValueError(f"{loaded.name} opens a text with the ids {opening}; give one of them, or None, as bos_id")
-        settings["bos_id"] = opening[0]
+    if "bos_id" not in options:
+        if isinstance(loaded, Tokenizer):
+            if len(opening := loaded.opening_ids) > 1:
+                raise ValueError(f"{loaded.name} opens a text with {opening}; give one of them, or None, as bos_id")
+            settings |= {"bos_id": opening[0]} if opening else {}
+        elif (corpus is not None or loaded is not None) and not (vocabulary and vocabulary.built_in):
+            raise ValueError(UNKNOWN_BOS)
     config = kind.from_options(**settings | options).check_effect(options, settings)
-    return config if vocabulary is None else config.fitted(vocabulary)
+    if vocabulary is not None:
+        return config.fitted(vocabulary)
+    return config if "bos_id" in options else config.as_published("gpt2", _GPT2_IDS, options)

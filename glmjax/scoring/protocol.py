@@ -21,7 +21,7 @@ from glmjax.host.loader.readers import Reader
 from glmjax.host.ragged import Ragged
 from glmjax.host.tokenizers import Tokenizer
 from glmjax.scoring import builder, loading
-from glmjax.scoring.config import LastWordConfig, ScoringConfig, WikiTextConfig, WindowConfig
+from glmjax.scoring.config import UNKNOWN_BOS, LastWordConfig, ScoringConfig, WikiTextConfig, WindowConfig
 from glmjax.scoring.presets import PRESETS, preset
 from glmjax.scoring.texts import TextWindows
 from glmjax.scoring.windows import WindowReader
@@ -56,6 +56,8 @@ class ScoringRecipe(UseRecipe[_Scoring], abc.ABC):
         return LoaderSettings(evaluation=True)
 
     def check_vocabulary(self, vocabulary: Vocabulary, owner: str, remedy: str) -> None:
+        if self.config.published and self.config.needs_context and not vocabulary.built_in:
+            raise ValueError(UNKNOWN_BOS)
         (Recipe if self.config.causal else UseRecipe).check_vocabulary(self, vocabulary, owner, remedy)
 
     def made_for(self) -> dict[str, object]:

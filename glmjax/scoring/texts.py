@@ -3,7 +3,7 @@
 import array
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Unpack
 
 import numpy as np
@@ -33,15 +33,13 @@ class TextWindows(Examples):
 
     Attributes:
         corpus: The documents' ids.
-        words: What a word-adjusted perplexity divides by: the words between spaces, less each document's first.
+        words: What a word-adjusted perplexity divides by: the words between whitespace, less each document's first.
             None if a document came as ids.
     """
 
-    def __init__(
-        self, corpus: Corpus, config: WindowConfig, words: int | None, place: Callable[[int, int], str]
-    ) -> None:
-        """`place` names the file and line of a document's n-th token."""
-        self.corpus, self.words, self._place = corpus, words, place
+    def __init__(self, corpus: Corpus, config: WindowConfig, words: int | None, places: Sequence[str]) -> None:
+        """`places` names where each document came from."""
+        self.corpus, self.words, self._places = corpus, words, places
         self._reader = WindowReader(corpus, Subset.whole(len(corpus)), config)
 
     @functools.cached_property
@@ -60,16 +58,7 @@ class TextWindows(Examples):
 
     def origin(self, number: int) -> str:
         ((found,),) = self._reader.origins(self._reader.plan(np.array([number])))
-        return f"{self._place(found.document, found.start or 0)}, tokens {found.start}:{found.stop}"
-
-
-def count_words(text: str) -> int:
-    """Count as the published figures do: by single spaces, so that a line break between two is a word."""
-    return text.strip().count(" ") + 1
-
-
-def _record_of(origins: RecordOrigins, document: int, token: int) -> str:
-    return origins[document]
+        return f"{self._places[found.document]}, tokens {found.start}:{found.stop}"
 
 
 def _documents(
@@ -103,13 +92,13 @@ def load_texts(
                 documents.append(encoded.tokens[start:stop])
                 masks.append(None if encoded.loss_mask is None else encoded.loss_mask[start:stop])
                 text = document.text
-                words.append(count_words(text) - (not document.prompt) if isinstance(text, str) else -1)
+                words.append(len(text.split()) - (not document.prompt) if isinstance(text, str) else -1)
             elif stop > start:
                 left_out.add(_TOO_SHORT, place)
     if not documents:
         raise no_example(path, bad, "no document has two tokens")
     filled = (np.ones(len(ids), np.uint8) if mask is None else mask for ids, mask in zip(documents, masks, strict=True))
     corpus = Corpus.from_lists(documents, filled if any(mask is not None for mask in masks) else None)
-    windows = TextWindows(corpus, config, None if -1 in words else sum(words), functools.partial(_record_of, origins))
+    windows = TextWindows(corpus, config, None if -1 in words else sum(words), origins)
     windows.left_out = left_out
     return windows

@@ -1,7 +1,6 @@
 """WikiText as GLM and Megatron-LM score it: one document, counted in words first and then detokenized."""
 
 import contextlib
-import functools
 import re
 from collections.abc import Iterator
 from typing import Unpack
@@ -15,10 +14,9 @@ from glmjax.host.files.inputs import FileInput
 from glmjax.host.files.streams import opened
 from glmjax.host.files.text import MAX_RECORD, TextFile
 from glmjax.host.loading import no_example, parse_records
-from glmjax.host.origins import RecordOrigins, place_of
 from glmjax.host.tokenizers import Tokenizer
 from glmjax.scoring.config import WindowConfig
-from glmjax.scoring.texts import TextWindows, count_words
+from glmjax.scoring.texts import TextWindows
 
 _BEFORE_PAIRS = {"s '": "s'"} | {f" @{mark}@ ": mark for mark in "-,."} | {f" {mark} ": f"{mark} " for mark in ":;.!?,"}
 _PAIRS = {"(": ")", "[": "]", "{": "}", '"': '"', "'": "'"}
@@ -78,31 +76,14 @@ def _published_line(record: Record) -> str:
     return "".join(f" {line.strip()} \n" if line.strip() else " \n" for line in lines)
 
 
-class _LineFinder:
-    """Finds about which line a token lies on. The lines are tokenized one by one, and only if someone asks."""
-
-    def __init__(self, lines: list[str], origins: RecordOrigins, tokenizer: Tokenizer, tokens: int) -> None:
-        self.lines, self.origins, self.tokenizer, self.tokens = lines, origins, tokenizer, tokens
-
-    @functools.cached_property
-    def _ends(self) -> np.ndarray:
-        ends = self.tokenizer.encode_joined([detokenize("\n" + line)[1:] for line in self.lines])[1].cumsum()
-        return ends * self.tokens // max(ends[-1], 1)
-
-    def __call__(self, document: int, token: int) -> str:
-        line = int(self._ends.searchsorted(token, "right")) if token else 0
-        return f"{'near ' * bool(token)}{self.origins[line]}"
-
-
 def load_wikitext(
     path: Source, config: WindowConfig, tokenizer: Tokenizer, bad: BadRecords, **reading: Unpack[ReadOptions]
 ) -> TextWindows:
     """Join all lines or rows into one document."""
     records = (record for part in find_inputs(path) for record in _records(part, reading))
-    lines, origins, size = [], RecordOrigins(), 0
-    for record, line in parse_records(records, _published_line, bad):
+    lines, size = [], 0
+    for _, line in parse_records(records, _published_line, bad):
         lines.append(line)
-        origins.extend([place_of(record)])
         if (size := size + len(line)) > MAX_RECORD:
             raise ValueError(
                 f"{source_name(path)} is read as one document, which may hold {MAX_RECORD:,} characters at most; "
@@ -111,5 +92,5 @@ def load_wikitext(
     text = "".join(lines)
     if not text.strip() or len(ids := np.concatenate(encode_long(tokenizer, detokenize(text), "int32"))) < 2:
         raise no_example(path, bad, "it has fewer than two tokens")
-    finder = _LineFinder(lines, origins, tokenizer, len(ids))
-    return TextWindows(Corpus.from_lists([ids]), config, count_words(text) - 1, finder)
+    words = text.strip().count(" ")  # as published: all but the first, and a line break between two spaces is one
+    return TextWindows(Corpus.from_lists([ids]), config, words, [source_name(path)])

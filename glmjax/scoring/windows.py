@@ -33,6 +33,8 @@ class WindowReader(ExcerptReader):
 
     def __init__(self, corpus: Corpus, part: Subset, config: WindowConfig) -> None:
         self.corpus, self.part, self.width, self.stride = corpus, part, config.text_length, config.overlapping_eval
+        if corpus.tokens[:1].tolist() == [config.bos_id]:
+            raise ValueError(f"{corpus!r} already opens with bos_id={config.bos_id}; give the preset bos_id=None")
         lengths = np.diff(checked(corpus.starts))
         if _has_end_markers(corpus, config):
             lengths[: len(lengths) - corpus.open_ended] -= 1

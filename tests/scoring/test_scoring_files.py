@@ -38,7 +38,7 @@ def pairs_of(source, **reading):
 
 
 def test_a_file_gives_the_windows_of_its_corpus():
-    records = [{"text": "It rained all day."}, {"text": ""}, {"text": "a"}, {"prompt": "So:", "text": " it stopped."}]
+    records = [{"text": "It rained\nall day."}, {"text": ""}, {"text": "a"}, {"prompt": "So:", "text": " it stopped."}]
     path = written("news.jsonl", "".join(json.dumps(record) + "\n" for record in records))
     config = scoring.preset("text", seq_length=12)
     with pytest.warns(CutWarning, match=r"1 of under two tokens \(first at news.jsonl, line 3"):
@@ -70,8 +70,7 @@ def test_wikitext_is_one_document_in_every_form():
         windows = scoring.load(source, config)
         assert TOKENIZER.decode(windows.corpus[0]) == DETOKENIZED and len(windows.corpus) == 1
         assert windows.words == len(WIKI.strip().split(" ")) - 1
-    windows = scoring.load("wiki.gz", config)
-    assert [windows.origin(n) for n in (0, 2)] == ["wiki.gz, line 1, tokens 0:15", "near wiki.gz, line 4, tokens 16:31"]
+    assert scoring.load("wiki.gz", config).origin(2) == "wiki.gz, tokens 16:31"
     Path("bad.tokens").write_bytes(b" \n caf\xe9 . \n")
     with pytest.raises(ValueError, match=r"bad.tokens, line 2: this is not utf-8"):
         scoring.load("bad.tokens", config)
@@ -126,7 +125,7 @@ def test_a_long_context_keeps_its_end():
 
 @pytest.mark.parametrize(
     ("preset", "origin"),
-    [("text_causal", "a.txt, line 1 (document 0"), ("wikitext", "a.txt, line 1, tokens"), ("lambada", "a.txt, line 1")],
+    [("text_causal", "a.txt, line 1 (document 0"), ("wikitext", "a.txt, tokens"), ("lambada", "a.txt, line 1")],
 )
 def test_the_commands(preset, origin, capsys):
     run = [
@@ -156,3 +155,19 @@ def test_a_tokenizer_that_opens_each_text_with_an_id_and_a_space():
     config = scoring.preset("lambada_causal", tokenizer="tokenizer.json", seq_length=4)
     batch = glmjax.collate(config, *Loader(scoring.load([{"text": "a b"}], config, "tokenizer.json"), config, 1)[0])
     assert (config.bos_id, batch.targets.tolist(), batch.weights.tolist()) == (0, [[5, 6, 0, 0]], [[0, 1, 0, 0]])
+
+    corpus, bare = (
+        glmjax.prepare([{"text": "a b"}], "corpus", tokenizer="tokenizer.json"),
+        scoring.preset("text_causal"),
+    )
+    for without_tokenizer in (
+        lambda: scoring.preset("text_causal", corpus=corpus),
+        lambda: Loader(corpus, bare, 1),
+        lambda: scoring.load([{"text": "a b"}], bare, "tokenizer.json"),
+    ):
+        with pytest.raises(ValueError, match="only a tokenizer tells"):
+            without_tokenizer()
+    for options in ({"bos_id": None}, {"bos_id": None, "corpus": corpus}):
+        assert len(Loader(corpus, scoring.preset("text_causal", **options), 1)) == 1
+    with pytest.raises(ValueError, match="already opens with bos_id=0"):
+        scoring.load([[0, 5, 6]], scoring.preset("text_causal", tokenizer="tokenizer.json"), "tokenizer.json")

@@ -58,7 +58,8 @@ def test_a_loss_mask_a_split_and_stored_ends_are_kept_to(tmp_path):
 
 def test_a_corpus_opens_without_memory_for_its_windows(tmp_path):
     np.save(tmp_path / "ids.npy", np.arange(2**23, dtype=np.int32).reshape(2, -1))
-    corpus, config = Corpus.open(tmp_path / "ids.npy"), scoring.preset("text_causal", overlapping_eval=1)
+    corpus = Corpus.open(tmp_path / "ids.npy")
+    config = scoring.preset("text_causal", corpus=corpus, bos_id=None, overlapping_eval=1)
     tracemalloc.start()
     loader = Loader(corpus, config, 1)
     peak = tracemalloc.get_traced_memory()[1]
