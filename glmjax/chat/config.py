@@ -88,6 +88,9 @@ class Config(SizedConfig):
         if self.phase == "eval":
             raise ValueError("phase='eval' gives one prompt a row to generate from; pack with phase='train'")
 
+    def loader_options(self) -> tuple[str, ...]:
+        return "replies", "overlong", "enable_thinking", "date", "template_kwargs"
+
 
 def _iso_date(name: str, value: object) -> str:
     try:

@@ -11,7 +11,6 @@ import inspect
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar, Unpack
 
-import jax
 import numpy as np
 
 from glmjax.core import checks
@@ -19,6 +18,7 @@ from glmjax.core.batch import AnyBatch
 from glmjax.core.config import BaseConfig
 from glmjax.core.draws import Stream
 from glmjax.core.facts import DecodingSettings, ExportSettings, Lengths, LoaderSettings, SpanLengths
+from glmjax.core.pytrees import register_config
 from glmjax.core.rows import BaseRows, Rows
 from glmjax.core.vocabulary import HasVocabulary, Vocabulary
 
@@ -69,7 +69,7 @@ class Recipe(abc.ABC, Generic[ConfigType]):
         if inspect.get_annotations(config) and not dataclasses.fields(config):
             raise TypeError(f"{config.__name__} has no options; add @dataclasses.dataclass(frozen=True, kw_only=True)")
         if config not in RECIPES:
-            jax.tree_util.register_static(config)  # so that a config can be an argument of a jitted step
+            register_config(config)
         RECIPES[config] = cls
 
     def __init__(self, config: ConfigType) -> None:

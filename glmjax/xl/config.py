@@ -40,6 +40,9 @@ class Config(SizedConfig):
         self._check(checks.integer, *self._given("loader_scatter"), low=1, high=MAX_LENGTH)
         super().__post_init__()
 
+    def loader_options(self) -> tuple[str, ...]:
+        return "split", "loader_scatter"
+
 
 PRESETS: dict[str, dict[str, object]] = {"transformer-xl": {}}
 

@@ -126,3 +126,19 @@ def test_each_recipe_withholds_the_right_options(config, unbuilt, ratios, other)
     assert config.replace(**ratios).for_batch == config.for_batch != config.replace(**other).for_batch
     assert config.for_batch.id_bound == config.id_bound and pickle.loads(pickle.dumps(config)) == config
     assert config.for_step.replace(**ratios) == config.replace(**ratios).for_step
+
+
+def test_options_of_the_loader_do_not_retrace_a_step_that_takes_the_config():
+    traces = []
+
+    @jax.jit
+    def step(config):
+        traces.append(config.rate)
+        return glmjax.collate(config, ROWS, KEY)
+
+    configs = [Dropping(), Dropping(split="3,1"), Dropping(rate=0.3)]
+    batches = [step(config) for config in configs]
+    assert traces == [0.5, 0.3] and batches[1].config.rate == 0.5 and not batches[1].config.has("split")
+    assert jax.device_get(configs[1]) is configs[1]
+    with pytest.raises(ValueError, match="has no split"):
+        jax.jit(lambda config: len(config.split))(configs[0])

@@ -166,3 +166,11 @@ def test_spans_overshoot_the_ratio_by_half_their_mean_length():
         assert tokens.min() == quota and tokens.mean() == pytest.approx(quota + mean / 2, abs=0.2)
         assert blanked(0.15 - (mean - 1) / (2 * length), mean).mean() == pytest.approx(0.15 * length, abs=0.5)
     assert round(tokens.mean() / length, 2) == 0.18
+
+
+@pytest.mark.slow
+def test_glm_130b_under_traced_ratios():
+    config = glm.preset("130B", seq_length=40, samples=2, short_seq_prob=0, mask_ratio=0.4)
+    ratios = {"mask_ratio": 0.2, "gpt_prob": 0.4, "min_gmask_ratio": 0.35, "single_span_prob": 0.3}
+    static = glmjax.collate(config.replace(**ratios), ROWS, KEY)
+    assert fingerprint(traced(config, ROWS, KEY, **ratios)) == fingerprint(static)

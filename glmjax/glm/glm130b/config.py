@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
@@ -160,6 +161,8 @@ class Config(FittedConfig):
 
         So many lengths reach the row's quota even if their sum lies six standard deviations below its mean.
         """
+        if self.traced:
+            return self.static.max_spans
         weights = np.array(self.span_length_weights)
         lengths = np.arange(1, len(weights) + 1)
         mean = weights @ lengths
@@ -168,3 +171,22 @@ class Config(FittedConfig):
         gain, quota = mean + 2 * self.mask_ratio * self.full_rows, self.mask_ratio * self.text_length
         root = (margin + math.sqrt(margin**2 + 4 * gain * quota)) / (2 * gain)  # gain * k - margin * √k = quota
         return math.ceil((min(root**2, quota) + self.max_samples) / 8) * 8
+
+    @property
+    def traceable(self) -> Mapping[str, tuple[float, float]]:
+        gpt = (0, 1) if 0 < self.gpt_prob < 1 else (self.gpt_prob, self.gpt_prob)
+        return {
+            "mask_ratio": (0, self.mask_ratio),
+            "gpt_prob": gpt,
+            "min_gmask_ratio": (0, 1),
+            "single_span_prob": (0, 1),
+        }
+
+    def loader_options(self) -> tuple[str, ...]:
+        return "vocabulary", "split", "multi_task_ratio"
+
+    def model_options(self) -> tuple[str, ...]:
+        return ("make_vocab_size_divisible_by",)
+
+    def draw_options(self) -> tuple[str, ...]:
+        return *self.traceable, "average_block_length"

@@ -158,10 +158,10 @@ def _gmask_row(config: Config, stream: Stream, text: Array) -> Samples:
 
 def sample_row(config: Config, stream: Stream, text: Array) -> Samples:
     """Draw the samples of a row that has `text` tokens, from the row's own `stream`."""
-    if config.gpt_prob == 1:
+    if config.static.gpt_prob == 1:
         return _gmask_row(config, stream, text)
     samples = _mask_row(config, stream, text)
-    if config.gpt_prob:
+    if config.static.gpt_prob:
         generates = chance(materialize(stream.bits("objective")), config.gpt_prob)
         both = _gmask_row(config, stream, text), samples
         samples = jax.tree.map(lambda gmask, mask: materialize(jnp.where(generates, gmask, mask)), *both)
