@@ -15,7 +15,15 @@ from glmjax.cpm2.tasks import NUMERALS, Choices
 from glmjax.host.files import ReadOptions, Record, Source, choose_split, skipping, source_name
 from glmjax.host.loading import TokenizerOrPath, finish, no_example, parse_records, tokenizer_for
 from glmjax.host.ragged import Ragged
-from glmjax.host.templates.filling import DistinctParts, FilledParts, examples_of, fill, records_of, text_of
+from glmjax.host.templates.filling import (
+    DistinctParts,
+    FilledParts,
+    examples_of,
+    fill,
+    records_of,
+    refuse_blank,
+    text_of,
+)
 from glmjax.host.templates.template import FIXED, Template, fields_of, label_value, listed
 from glmjax.host.tokenizers import Tokenizer
 
@@ -51,6 +59,7 @@ class _Parser:
         self.answer: Template = self.task.negative or ()
         if config.scores and self.task.answer is not None:
             self.answer = self.task.answer
+        self.answer_texts = self.task.texts_in(self.answer)
         self.optional_ids = self.task.infer_ids if config.do_infer else {}
         self.id_names = list(self.task.ids or ["idx"])
         self.choices = next((each for each in self.task.segments if isinstance(each, Choices)), None)
@@ -66,6 +75,7 @@ class _Parser:
 
     def columns(self, example: Record) -> list[FilledParts]:
         """Return the parts of each of the encoder's texts and choices, and last those of the answer."""
+        refuse_blank(example.value, self.answer_texts)
         answer, count = fill(self.answer, example), self._count_choices(example)
         if self.choices and any(answer == [(NUMERALS[number], FIXED)] for number in range(count, len(NUMERALS))):
             raise ValueError(f"the answer must be one of the {count} choices, counted from 0")
@@ -79,7 +89,9 @@ class _Parser:
     def _count_choices(self, example: Record) -> int:
         if self.choices is None:
             return 0
-        count = len(listed(example.value, self.choices.field))
+        count = len(choices := listed(example.value, self.choices.field))
+        if not all(str(choice).strip() for choice in choices):
+            raise ValueError(f"one of {self.choices.field} is blank")
         if not 1 <= count <= self.choices.most:
             raise ValueError(f"{self.choices.field} must have 1 to {self.choices.most} choices, got {count}")
         if self.config.prompt_len is not None and PROMPTS_PER_CHOICE * count > self.config.prompt_len:

@@ -99,6 +99,10 @@ class Task(BaseTask):
         """The segments as templates."""
         return tuple(each.template if isinstance(each, Choices) else each for each in self.segments)
 
+    @functools.cached_property
+    def texts(self) -> tuple[str, ...]:
+        return self.texts_in((self.templates, self.plain_template))
+
     @property
     def plain_template(self) -> Template:
         """`plain` with the segments in it."""
@@ -162,6 +166,7 @@ TASKS: dict[str, Task] = {
     "ccpm": Task(
         segments=(Choices("choices", 4), "{translation}"),
         plain=("选项：", 1, "文章：", 2),
+        may_be_blank=("translation",),  # one in the published test file is
         answer=Pick("answer", NUMERALS),
         post=False,
         shares=(0.5, 0.5, 0, 0),
@@ -187,14 +192,22 @@ TASKS: dict[str, Task] = {
             ),
         ),
         optional=("tags",),
+        may_be_blank=("desc",),
         answer="{desc}",
         shares=None,
         skip=lambda example: None if any(map(example.get, ("title", "tags", "feature"))) else "nothing to describe",
     ),
-    "kdconv": Task(segments=("历史：{history} 图谱：{kg}",), answer="{response}", shares=None, text_limit=512),
+    "kdconv": Task(
+        segments=("历史：{history} 图谱：{kg}",),
+        may_be_blank=("history", "kg"),
+        answer="{response}",
+        shares=None,
+        text_limit=512,
+    ),
     "sogoulog": Task(
         segments=(_search("{pos_doc:spaces}"),),
         negative=_search("{neg_doc:spaces}"),
+        may_be_blank=("pos_doc", "neg_doc"),  # a web page may have no title
         shares=None,
         text_limit=150,
         skip=_poor_pair,
@@ -204,6 +217,7 @@ TASKS: dict[str, Task] = {
                 examples=_candidates,
                 fields=("query_id", "query", "doc"),
                 segments=(_search("{title}"),),
+                may_be_blank=("title",),
                 shares=None,
                 ids={"qidx": "query_id", "cidx": "sogou_id"},
             )

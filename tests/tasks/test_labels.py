@@ -114,3 +114,19 @@ def test_names_that_a_task_does_not_know_leave_the_numbers():
 
     assert digest("sst2", "sentence", [0, 1], ["negative", "positive"]) == digest("sst2", "sentence", [0, 1])
     assert digest("yelp-polarity", "text", [0, 1], ["1", "2"]) == digest("yelp-polarity", "text", [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("task", "record", "field"),
+    [
+        ("lcqmc", {"sentence1": "你", "sentence2": "\u3000", "label": 0}, "sentence2"),
+        ("lcsts", {"text": "下雨", "summary": ""}, "summary"),
+        ("kdconv", {"history": "", "kg": "", "response": " "}, "response"),
+    ],
+)
+def test_cpm2_refuses_a_blank_text_that_it_would_use(task, record, field):
+    config = cpm2.preset(task, tokenizer=BUILTIN)
+    with pytest.raises(BadRecord, match=f"record 1: {field} is blank"):
+        cpm2.load([record], config)
+    if field != "sentence2":
+        assert len(cpm2.load([record], config.replace(do_infer=True))) == 1

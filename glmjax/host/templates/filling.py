@@ -18,6 +18,7 @@ from glmjax.host.templates.template import (
     FIXED,
     BaseTask,
     Each,
+    Example,
     OneOf,
     Pick,
     Role,
@@ -58,11 +59,16 @@ def records_of(
 def examples_of(task: BaseTask, record: Record, training: bool = False) -> Iterator[Record]:
     """Yield a record's examples, each with the record's place. Set `training` for the split "train"."""
     for example in (record.value,) if task.examples is None else task.examples(record.value):
-        for field in task.texts:
-            if isinstance(text := example.get(field), str) and (not text or text.isspace()):
-                raise record.error(f"{field} is blank")
+        refuse_blank(example, task.texts)
         for each in task.training(example) if training and task.training else (example,):
             yield record if each is record.value else record._replace(value=each)
+
+
+def refuse_blank(example: Example, fields: Iterable[str]) -> None:
+    """Raise a ValueError if one of these fields holds a text of nothing but white space."""
+    for field in fields:
+        if isinstance(text := example.get(field), str) and (not text or text.isspace()):
+            raise ValueError(f"{field} is blank")
 
 
 def text_of(record: Record, field: str) -> str:

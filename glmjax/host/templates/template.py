@@ -174,6 +174,17 @@ def fields_of(template: Template) -> Iterator[str]:
         raise TypeError(f"a template holds strings, Token, Pick, OneOf, Each and tuples of them, got {template!r:.80}")
 
 
+def _always_shown(parts: Template) -> Iterator[str]:
+    """Yield the fields whose text every example shows: those outside `Pick`, `OneOf` and `Each`."""
+    if isinstance(parts, str):
+        yield from fields_of(parts)
+    elif isinstance(parts, Role):
+        yield from _always_shown(parts.body)
+    elif isinstance(parts, tuple | list):
+        for part in parts:
+            yield from _always_shown(part)
+
+
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class BaseTask:
     """How a task's file is read. By default a record is an example, with the fields that the templates name.
@@ -183,6 +194,7 @@ class BaseTask:
         fields: With `examples`, the fields that it needs. Without any, it gets whatever the file holds.
         training: Turns an example into those that training uses in its place: several, or none.
         optional: Fields that a record may lack.
+        may_be_blank: The fields whose text may be empty. In any other, that makes a bad record.
         aliases: For some fields, other columns that may hold them.
         names, quoted: As `read_records` takes them.
     """
@@ -191,6 +203,7 @@ class BaseTask:
     fields: tuple[str, ...] = ()
     training: Callable[[Example], Iterator[Example]] | None = None
     optional: tuple[str, ...] = ()
+    may_be_blank: tuple[str, ...] = ()
     aliases: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     names: tuple[str, ...] | None = None
     quoted: bool | None = None
@@ -198,6 +211,10 @@ class BaseTask:
     def columns_of(self, field: str) -> tuple[str, ...]:
         """Return the columns that may hold a field, best first."""
         return field, *self.aliases.get(field, ())
+
+    def texts_in(self, template: Template) -> tuple[str, ...]:
+        """Return the fields of a template that must not be blank."""
+        return tuple(field for field in dict.fromkeys(_always_shown(template)) if field not in self.may_be_blank)
 
     @functools.cached_property
     def texts(self) -> tuple[str, ...]:
