@@ -168,7 +168,7 @@ def load(
     tokenizer, task = tokenizer_for(config, tokenizer), TASKS[config.task]
 
     def rows_of(record: Record) -> list[FilledParts]:
-        examples = examples_of(task, record, config.phase == "train")
+        examples = examples_of(task, record, config.phase == "train" or task.true_or_false)  # a false one has no answer
         return [_row(pattern, example) for example in examples for pattern in task.patterns]
 
     distinct, roles, places = DistinctParts(), array.array("b"), []

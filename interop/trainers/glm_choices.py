@@ -2,7 +2,8 @@
 
 Every row holds the context as the batch has it, cut once for the longest choice. Each trainer gives `label`, which
 is `ignore` without one, and `uid`, the example's number or -1 as a string. `loss_mask` is 0 for a missing choice,
-which repeats the first. Run the original with `variable_num_choices`, so that it reads that.
+which repeats the first. Run the original with `variable_num_choices`, so that it reads that. Except in training,
+WSC's label is 1 for true and 0 for false, which is what the original compares its predictions with.
 """
 
 import dataclasses
@@ -80,7 +81,8 @@ class _SharedRows:
         }
 
     def labels(self) -> Columns:
-        labels, numbers = self.batch.extras["labels"], self.batch.extras["uid"].tolist()
+        extras = self.batch.extras
+        labels, numbers = extras.get("true_or_false", extras["labels"]), extras["uid"].tolist()
         return {"label": self.trainer.labels(labels, labels >= 0), "uid": list(map(str, numbers))}
 
     def by_choice(self, values: np.ndarray) -> np.ndarray:

@@ -70,7 +70,7 @@ def theirs(name, folder, split):
 
 def examples(name, source, split="dev", **reading):
     task = cloze.TASKS[name]
-    records = records_of(choose_split(source, split, task.files), task, *task.wanted(split != "test"), **reading)
+    records = records_of(choose_split(source, split, task.files), task, *task.wanted(), **reading)
     return [example for record in records for example in examples_of(task, record, split == "train")]
 
 

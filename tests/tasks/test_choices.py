@@ -74,7 +74,7 @@ def test_scores_accuracy_and_loss_in_sharded_jax_and_in_torch(batch):
 
     def step(logits, batch):
         scores = choices.scores(batch, logits)
-        return choices.loss(batch, scores), (scores, choices.count_right(batch, scores))
+        return choices.loss(batch, scores), (scores, choices.count_right(batch, choices.predict(batch, logits)))
 
     sharding = NamedSharding(jax.make_mesh((2,), ("data",)), jax.P("data"))
     with jax.set_mesh(sharding.mesh):
@@ -100,6 +100,14 @@ def test_only_the_trainers_for_choices_take_them(batch):
     assert columns["uid"] == ["0", "1", "2", "-1"]
 
 
+def test_every_batch_of_a_pass_has_one_shape_with_room_for_one_context():
+    config = choices.preset(tokenizer=TOKENIZER, seq_length=32)
+    records = [{"context": [1] * 40, "choices": [[2, 3]] * count} for count in (2, 50, 3)]
+    loader = glmjax.Loader(choices.load(records, config), config, 2)
+    shapes = {jax.eval_shape(glmjax.collate, config, rows).tokens.shape for rows, _ in loader}
+    assert shapes == {(2, 30 + 50 * 3)}  # one cut context, and each choice with room for eop
+
+
 def test_a_task_with_and_without_labels(tmp_path):
     (tmp_path / "dev.tsv").write_text("sentence\tlabel\nA warm film.\t1\n")
     (tmp_path / "test.tsv").write_text("index\tsentence\n0\tDull.\n")
@@ -109,8 +117,9 @@ def test_a_task_with_and_without_labels(tmp_path):
     assert (options, right) == ([ids(" bad"), ids(" good")], [False, True])
     examples = choices.load(tmp_path, config.replace(data_split="test"), TOKENIZER)
     assert texts_of(examples, 0)[2] == [False, False]
-    with pytest.raises(BadRecord, match="no column 'label'"):
-        choices.load(tmp_path / "test.tsv", config.replace(data_split="train"), TOKENIZER)
+    for split in ("dev", "train"):
+        with pytest.raises(BadRecord, match=r"line 2: label is missing; .*data_split='test'"):
+            choices.load(tmp_path / "test.tsv", config.replace(data_split=split), TOKENIZER)
     closed = cloze.load(tmp_path, cloze.preset("sst2", tokenizer=TOKENIZER, split="dev"), TOKENIZER).closed[1]
     assert examples.examples.closed.tolist() == [closed]
 
@@ -121,9 +130,40 @@ def test_a_nested_task_has_its_own_candidates_and_several_right_ones():
     config = choices.preset("record", tokenizer=TOKENIZER)
     examples = choices.load([{"passage": passage, "qas": queries, "idx": 3}], config)
     assert texts_of(examples, 0)[1:] == [[ids(" Al"), ids(" Bo"), ids(" Cy")], [True, True, False]]
+    assert (examples.choices, examples.right) == ([[" Al", " Bo", " Cy"]], [[True, True, False]])
     assert examples.idx == [{"passage": 3, "query": 7}] and examples.examples.closed.all()
     assert len(choices.load([{"passage": passage, "qas": queries}], config.replace(data_split="train"))) == 2
-    assert choices.preset("wsc").length_penalty == 1
+    with pytest.raises(BadRecord, match="label is missing"):
+        choices.load([{"passage": passage, "qas": [{"query": "@placeholder won."}]}], config)
+
+
+def schema(label, *rivals):
+    target = {"span1_text": "Al", "span2_text": "he", "span2_index": 2}
+    return {"text": "Al said he won.", "target": target, "label": label, "candidates": list(rivals)}
+
+
+def test_wsc_is_true_if_the_model_writes_the_noun_or_prefers_it_to_its_rivals():
+    config = choices.preset("wsc", tokenizer=TOKENIZER)
+    records = [schema(True), schema(False), schema(True), schema(False), schema(False, "Bo", "Cy")]
+    batch = glmjax.collate(config, *glmjax.Loader(choices.load(records, config), config, 6)[0])
+    written, answers = np.array(batch.targets), np.asarray(batch.extras["answers"])
+    written[2:4][written[2:4] == config.ids.eop] = written[4, answers[4] < 2] = 0  # the noun goes on; Cy wins
+    logits = torch.nn.functional.one_hot(torch.tensor(written).long(), config.vocab_size).float()
+    predictions = choices.predict(batch, logits)
+    assert predictions[:5].tolist() == [0, 0, -1, -1, 2] and config.length_penalty == 1
+    assert list(map(int, choices.count_right(batch, predictions))) == [3, 5]
+    assert to_numpy(batch, "glm-choices")["label"].tolist() == [1, 0, 1, 0, 0, -100]  # as the original compares them
+    with pytest.raises(ValueError, match="needs logits with a vocabulary"):
+        choices.predict(batch, logits[..., 0])
+    with pytest.raises(ValueError, match=r"must be what choices\.predict returns"):
+        choices.count_right(batch, choices.scores(batch, logits))
+
+
+@pytest.mark.parametrize("split", ["train", "dev"])
+def test_a_false_wsc_example_has_no_answer_to_learn(split):
+    config = cloze.preset("wsc", tokenizer=TOKENIZER, split=split)
+    examples = cloze.load([schema(False, "Bo"), schema(True, "Bo"), schema(False)], config)
+    assert examples.digest == cloze.load([schema(True)], config).digest
 
 
 def test_own_records_hold_texts_or_ids_and_a_marker_counts_only_on_request(tmp_path):
@@ -160,6 +200,7 @@ def test_load_cuts_as_collate_does_and_numbers_what_it_keeps():
         ({"choices": ["a", ""]}, {}, "a choice is empty"),
         ({"choices": [[-1]]}, {}, "a text or a list of ids"),
         ({"label": 2}, {}, "count from 1"),
+        ({"label": [1, 0]}, {}, "not a flag for each"),
         ({}, {"data_split": "train"}, "no choice is labelled right"),
         ({"choices": ["a"], "label": 0}, {"data_split": "train"}, "no other"),
         ({"context": "_ a _"}, {"marker": "_"}, "one blank"),
@@ -178,7 +219,9 @@ def test_a_bad_record_is_named(fields, options, message):
         (lambda: Questions.from_lists([[1]], [[]]), "at least one choice"),
         (lambda: Questions.from_lists([[1]], [[[2]]], [1]), r"labels\[0\]"),
         (lambda: Questions.from_lists([[1]], [[[2]]], [0, 0]), "labels needs an entry"),
+        (lambda: Questions.from_lists([[1]], [[[2], [3], [4]]], [[0, 0, 1]]), "not a flag for each"),
         (lambda: glmjax.Loader(ROWS, CONFIG.replace(seq_length=5), 1), "example 0: .* take 6 tokens"),
+        (lambda: glmjax.Loader(ROWS, CONFIG.replace(data_split="train"), 1), "example 2: no choice is labelled right"),
         (lambda: choices.preset("sst2", pattern=2), "pattern"),
         (lambda: choices.preset("sst2", unidirectional=True), "place the blank"),
         (lambda: choices.preset("squad"), "free text"),

@@ -10,18 +10,15 @@ from glmjax.core.recipe import RECIPES
 
 TOKENIZER = glmjax.load_tokenizer()
 CORPUS = glmjax.Corpus.from_lists(TOKENIZER.encode(["One. Two?"]), tokenizer=TOKENIZER)
-MODULES = {getattr(glmjax, name).Config: getattr(glmjax, name) for name in glmjax.RECIPE_MODULES}
-PRESETS = [
-    pytest.param(RECIPES[kind], name, id=f"{RECIPES[kind].name} {name}")
-    for kind in MODULES
-    for name in RECIPES[kind].presets
-]
+MODULES = [getattr(glmjax, name) for name in glmjax.RECIPE_MODULES]
+OURS = [recipe for recipe in RECIPES.values() if recipe.__module__.startswith(tuple(each.__name__ for each in MODULES))]
+PRESETS = [pytest.param(recipe, name, id=f"{recipe.name} {name}") for recipe in OURS for name in recipe.presets]
 
 
 @pytest.mark.parametrize(("recipe", "name"), PRESETS)
 def test_a_preset_reads_its_vocabulary_and_prints_in_a_few_lines(recipe, name):
     given = {"tokenizer": TOKENIZER} | ({"corpus": CORPUS} if "corpus" in recipe.reads else {})
-    preset = MODULES[recipe.config_type].preset
+    preset = recipe.preset
     assert given.keys() <= inspect.signature(preset).parameters.keys()
     assert len(repr(preset(name, **given))) < 400
     with pytest.raises(FileNotFoundError, match="there is no tokenizer at no/such/file"):

@@ -12,7 +12,9 @@ A position has one target, so each choice opens with a copy of the token before 
     answer_groups     [B, C]  0; -1 in spare entries
     answer_weights    [B, C]  1 for a right choice, and otherwise 0
     labels            [B]     the first right choice; -1 if there is none, as in filler
+    labelled          [B]     whether the label is known, even if it says that no choice is right
     uid               [B]     the example's number in its source; -1 for filler
+    true_or_false     [B]     only in WSC's evaluation: 1 if the first choice is right, or else 0; -1 without a label
 """
 
 import jax.numpy as jnp
@@ -81,7 +83,8 @@ def build(config: Config, row: Questions) -> Batch:
         AnswerSlots((index >= separator) & (index < length), step, word, before, answer_length, blank),
         config.block_position_encoding,
     )
-    right = live & row.right
+    right, labelled = live & row.right, real & row.labelled
+    truth = {"true_or_false": jnp.where(labelled, right[0].astype(jnp.int32), -1)} if config.true_or_false else {}
     cut = real & ((kept < row.parts).any() | (row.removed > 0))
     return Batch(
         tokens=tokens,
@@ -99,6 +102,8 @@ def build(config: Config, row: Questions) -> Batch:
             "answer_orders": jnp.where(live, number, -1),
             "answer_weights": right.astype(jnp.float32),
             "labels": jnp.where(right.any(), right.argmax().astype(jnp.int32), -1),
+            "labelled": labelled,
             "uid": jnp.where(present, row.uid, -1),
+            **truth,
         },
     )

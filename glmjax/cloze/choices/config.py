@@ -2,12 +2,13 @@
 
 import collections
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 
 from glmjax import glm
 from glmjax.cloze.config import MARKERS, shortened
-from glmjax.cloze.tasks import TASKS, Task
+from glmjax.cloze.tasks import TASKS, Pattern, Task
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, with_data_split
 from glmjax.core.draws import AnyArray
@@ -20,7 +21,20 @@ LEADING = BLANK + 1
 """The role of the one part that loses its start, and does so before any other part is cut."""
 ZERO_SHOT: dict[str, dict[str, object]] = {"zero-shot": {}, "multichoice": {"marker": "[MASK]"}}
 """The presets for your own examples. "multichoice" reads the files of the original's task of that name."""
-PRESETS: collections.ChainMap[str, object] = collections.ChainMap(ZERO_SHOT, TASKS)  # type: ignore[arg-type]
+
+
+class _Presets(collections.ChainMap[str, object]):
+    """Follows `TASKS` as it grows, and lists only the tasks that have choices."""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*ZERO_SHOT, *(name for name, task in TASKS.items() if any(map(_has_choices, task.patterns)))])
+
+
+PRESETS = _Presets(ZERO_SHOT, TASKS)  # type: ignore[arg-type]
+
+
+def _has_choices(pattern: Pattern) -> bool:
+    return isinstance(pattern.answer, Pick | OneOf)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -30,7 +44,8 @@ class Config(UseConfig):
     Attributes:
         task, pattern: The task in `TASKS` that `load` reads, and the number of its pattern. Without a task, records
             hold a context and its choices.
-        data_split: "dev" and "test" are read once, in order. "train" is shuffled without end, and needs labels.
+        data_split: "dev" and "test" are read once, in order, and "train" is shuffled without end. "train" needs
+            labels, and so does a task's "dev".
         seq_length: The most tokens of the context and its longest choice. The context is cut once, to fit that.
         width: The batch's width. By default it follows from the rows' shapes, and holds all their choices.
             If it is given, contexts are cut to fit it too.
@@ -69,7 +84,7 @@ class Config(UseConfig):
             raise ValueError(f"blank={self.blank!r} needs a model with task_mask; set that, or omit blank")
         if self.marker is not None and not (isinstance(self.marker, str) and self.marker.strip()):
             raise ValueError(f"marker must be a text such as '[MASK]', or None, got {self.marker!r:.80}")
-        if self.task and not isinstance(TASKS[self.task].patterns[self.pattern].answer, Pick | OneOf):
+        if self.task and not _has_choices(TASKS[self.task].patterns[self.pattern]):
             raise ValueError(f"the answers of {self.task} are free text, so it has no choices; use cloze.preset")
         if self.task and (self.unidirectional or self.marker):
             raise ValueError(f"the patterns of {self.task} place the blank; omit unidirectional and marker")
@@ -81,6 +96,11 @@ class Config(UseConfig):
     @property
     def objectives(self) -> tuple[str, ...]:
         return ("choices",)
+
+    @property
+    def true_or_false(self) -> bool:
+        """Whether the original takes a label as true or false, which for WSC it does except in training."""
+        return self.task is not None and TASKS[self.task].true_or_false and self.data_split != "train"
 
     @property
     def mask_id(self) -> int:
@@ -121,6 +141,6 @@ def preset(
     >>> preset("mnli", like=glm.preset("base"), pattern=1)
     Config(vocab_size=30592, special_ids='bert', task='mnli', pattern=1)
     """
-    task = PRESETS[checks.choice("preset", name, PRESETS)]
+    task = PRESETS[checks.choice("preset", name, [*ZERO_SHOT, *TASKS])]
     settings = {"task": name, "length_penalty": task.length_penalty} if isinstance(task, Task) else ZERO_SHOT[name]
     return Config.for_model(settings, with_data_split(options), like, tokenizer)

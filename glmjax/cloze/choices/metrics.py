@@ -1,4 +1,4 @@
-"""From logits to each choice's score, and from scores to accuracy and a loss. It works in JAX and in torch."""
+"""From logits to each choice's score, and on to predictions, accuracy and a loss. It works in JAX and in torch."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,7 @@ from glmjax.core.scores import library, like, sums_by_owner, weighted_log_probs
 def scores(batch: Batch | Mapping[str, AnyArray], logits: AnyArray, length_penalty: float | None = None) -> AnyArray:
     """Return float32 [B, C]: each choice's log-probability over its count of targets to the power `length_penalty`.
 
-    A missing choice scores -inf, so `argmax(-1)` is the prediction. A filler row scores 0 in its first entry, so
+    A missing choice scores -inf, so it is never the best. A filler row scores 0 in its first entry, so
     that no softmax is empty; its label is -1. The result can be differentiated, and in JAX works under `jit` and
     with any axis sharded.
 
@@ -57,21 +57,42 @@ def scores(batch: Batch | Mapping[str, AnyArray], logits: AnyArray, length_penal
     return xp.where(real, sums, xp.where(first, xp.zeros_like(sums), -np.inf))
 
 
-def count_right(batch: Batch, scores: AnyArray) -> tuple[AnyArray, AnyArray]:
-    """Return in how many examples a right choice has the best score, and how many have a right choice at all.
+def predict(batch: Batch, logits: AnyArray) -> AnyArray:
+    """Return [B]: the place of each example's best choice by `scores`, in the library of the logits.
 
-    Sum both over batches and ranks, and divide, for the accuracy. Filler counts in neither, nor does an example
-    without a label or with only one choice.
+    A lone choice, as in WSC's official files, has none to beat. By the original's rule it is picked if each of its
+    targets is the likeliest token. Otherwise the prediction is -1.
 
     >>> import glmjax
     >>> from glmjax.cloze.choices import Questions
-    >>> batch = glmjax.collate(Config(), Questions.from_lists([[1], [2]], [[[3], [0, 1]], [[3]]], labels=[1, 0]))
-    >>> [int(count) for count in count_right(batch, jnp.array([[-2.0, -1.0], [-1.0, -jnp.inf]]))]
-    [1, 1]
+    >>> batch = glmjax.collate(Config(), Questions.from_lists([[1], [1], [1]], [[[0], [2]], [[3]], [[2]]]))
+    >>> predict(batch, jnp.zeros((*batch.tokens.shape, 4)) + jnp.arange(4)).tolist()  # 3 is always the likeliest
+    [1, 0, -1]
     """
-    right = _right(batch, scores)
-    best = like(scores, batch.extras["answer_orders"]) == scores.argmax(-1)[..., None]
-    return (right & best).sum(), right.any(-1).sum()
+    _config_of(batch)
+    best = scores(batch, logits).argmax(-1)
+    if logits.ndim == batch.tokens.ndim:
+        raise ValueError("predict needs logits with a vocabulary; without one, take the argmax(-1) of scores")
+    missed = (like(logits, batch.weights != 0) & (logits.argmax(-1) != like(logits, batch.targets))).any(-1)
+    return library(logits).where(missed & ~like(logits, _has_rivals(batch)), -1, best)
+
+
+def count_right(batch: Batch, predictions: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """Return how many of the results of `predict` are right, and how many examples have a label. Filler has none.
+
+    Sum both over batches and ranks, and divide, for the accuracy. -1 is right if the label names no choice.
+
+    >>> import glmjax
+    >>> from glmjax.cloze.choices import Questions
+    >>> rows = Questions.from_lists([[1], [1], [1]], [[[0], [2]], [[3]], [[2]]], labels=[0, None, []])
+    >>> [int(count) for count in count_right(glmjax.collate(Config(), rows), np.array([1, 0, -1]))]
+    [1, 2]
+    """
+    _config_of(batch)
+    _check_shape("predictions", predictions, batch.extras["labels"], "predict")
+    right, labelled = like(predictions, batch.extras["answer_weights"] > 0), like(predictions, batch.extras["labelled"])
+    picked = (right & (like(predictions, batch.extras["answer_orders"]) == predictions[..., None])).any(-1)
+    return (labelled & (picked | ((predictions < 0) & ~right.any(-1)))).sum(), labelled.sum()
 
 
 def loss(batch: Batch, scores: AnyArray) -> AnyArray:
@@ -83,7 +104,9 @@ def loss(batch: Batch, scores: AnyArray) -> AnyArray:
     >>> round(loss(batch, jnp.array([[-1.0, -1.0], [-1.0, -jnp.inf]])).item(), 3)
     0.693
     """
-    xp, right = library(scores), _right(batch, scores)
+    _config_of(batch)
+    _check_shape("scores", scores, batch.extras["answer_weights"], "scores")
+    xp, right = library(scores), like(scores, (batch.extras["answer_weights"] > 0) & _has_rivals(batch)[..., None])
     logsumexp, labelled = jax.nn.logsumexp if xp is jnp else xp.logsumexp, right.any(-1)
     wanted = xp.where(right | ~labelled[..., None], scores, -np.inf)
     return xp.where(labelled, logsumexp(scores, -1) - logsumexp(wanted, -1), 0).sum() / labelled.sum().clip(1)
@@ -96,10 +119,10 @@ def _config_of(batch: Batch) -> Config:
     return batch.config
 
 
-def _right(batch: Batch, scores: AnyArray) -> AnyArray:
-    """Say which choices are right, in the examples that have another to compare with."""
-    _config_of(batch)
-    right = (batch.extras["answer_weights"] > 0) & (batch.extras["answer_orders"] > 0).any(-1)[..., None]
-    if tuple(np.shape(scores)) != tuple(right.shape):
-        raise ValueError(f"scores must have one entry a choice, {list(right.shape)}, got {list(np.shape(scores))}")
-    return like(scores, right)
+def _has_rivals(batch: Batch) -> AnyArray:
+    return (batch.extras["answer_orders"] > 0).any(-1)
+
+
+def _check_shape(name: str, given: AnyArray, model: AnyArray, function: str) -> None:
+    if (shape := list(np.shape(given))) != list(model.shape):
+        raise ValueError(f"{name} must be what choices.{function} returns, of shape {list(model.shape)}, got {shape}")

@@ -39,7 +39,7 @@ class ChoicesRecipe(UseRecipe[Config]):
         context = config.frame(flat.parts, flat.roles) + cuttable + flat.removed
         _, longest, total = source.choice_sizes(config, flat)
         return {
-            "contexts with a choice": Lengths(context + longest, config.seq_length, "seq_length"),
+            "questions": Lengths(context + longest, config.seq_length, "seq_length"),
             "rows": Lengths(context + total, config.width, "width" if config.width else None),
         }
 
@@ -59,9 +59,8 @@ class ChoicesRecipe(UseRecipe[Config]):
 
 
 def _flat(examples: Examples) -> Questions:
-    """Return the rows of examples in memory, with the choices' lengths end to end."""
+    """Return the rows of examples in memory, with the choices' lengths and flags end to end."""
     if not (isinstance(examples, Ragged) and isinstance(flat := examples.examples, Questions)):
         raise TypeError(f"this config reads Questions, from cloze.choices.load or from_lists, got {examples!r:.80}")
-    return flat.replace(
-        choice_lengths=gather(flat.choice_lengths, examples.starts["choice_counts"], flat.choice_counts)
-    )
+    tables, starts = ("choice_lengths", "right"), examples.starts["choice_counts"]
+    return flat.replace(**{name: gather(getattr(flat, name), starts, flat.choice_counts) for name in tables})

@@ -29,6 +29,7 @@ class Questions(FlaggedRows):
         choices, choice_totals: int32 [B, M] and [B], the choices end to end, and how many ids they have together.
         choice_lengths, right: int32 and bool [B, C], each choice's length and whether it is right.
         choice_counts: int32 [B], how many choices each example has.
+        labelled: bool [B], whether `right` is known. A label may say that no choice is right.
         uid: int32 [B], each example's number in its source.
 
     >>> rows = Questions.from_lists([[11, 12]], [[[21, 22], [31]]], labels=[1])
@@ -55,6 +56,7 @@ class Questions(FlaggedRows):
     right: AnyArray
     choice_counts: AnyArray
     closed: AnyArray
+    labelled: AnyArray
     uid: AnyArray
     index: AnyArray
     filler: AnyArray | None = None
@@ -66,24 +68,26 @@ class Questions(FlaggedRows):
         parts: np.ndarray,
         roles: np.ndarray,
         choices: tuple[np.ndarray, np.ndarray],
-        right: Sequence[Sequence[bool]],
+        counts: Sequence[int],
+        right: Sequence[Sequence[bool] | None],
         closed: bool = False,
     ) -> "Questions":
-        """Return flat rows. `choices` holds all their ids and each one's length, and `right` a list an example."""
-        flags, counts = flatten("right", right)
+        """Return flat rows. `choices` holds all their ids and each one's length. `right` is None without a label."""
+        flags, sizes = flatten("right", [each or [False] * count for each, count in zip(right, counts, strict=True)])
         ids, lengths = choices
         return cls(
             text=text,
             text_lengths=parts.sum(1, dtype=np.int32),
             parts=parts.astype(np.int32),
             roles=roles.astype(np.int32),
-            removed=np.zeros_like(counts),
+            removed=np.zeros_like(sizes),
             choices=ids,
-            choice_totals=np.diff(boundaries(lengths)[boundaries(counts)]).astype(np.int32),
+            choice_totals=np.diff(boundaries(lengths)[boundaries(sizes)]).astype(np.int32),
             choice_lengths=lengths,
             right=flags != 0,
-            choice_counts=counts,
+            choice_counts=sizes,
             closed=np.full(len(counts), closed),
+            labelled=np.array([each is not None for each in right], bool),
             uid=row_index(len(counts)),
             index=row_index(len(counts)),
         )
@@ -120,17 +124,24 @@ class Questions(FlaggedRows):
         choices = flatten("each example of choice_ids", [choice for each in examples for choice in each])
         right = [_flags(row, label, len(each)) for row, (label, each) in enumerate(zip(labels, examples, strict=True))]
         parts, roles = np.stack([starts, starts * 0, ends], 1), np.tile(AROUND_A_BLANK, (len(contexts), 1))
-        flat = cls.joined(text, parts, roles, choices, right)
+        flat = cls.joined(text, parts, roles, choices, list(map(len, examples)), right)
         counts = flat.choice_counts
         tables = {name: pad(getattr(flat, name), counts, counts.max(initial=1)) for name in ("choice_lengths", "right")}
         ids = pad(flat.choices, flat.choice_totals, power_of_two(flat.choice_totals.max(initial=1)))
         return flat.padded(None, first_row).replace(choices=ids, **tables)
 
 
-def _flags(row: int, label: int | Sequence[int] | None, count: int) -> list[bool]:
-    """Say which of an example's choices its label names."""
+def _flags(row: int, label: int | Sequence[int] | None, count: int) -> list[bool] | None:
+    """Say which of an example's choices its label names, if it has one."""
     if not count:
         raise ValueError(f"choice_ids[{row}] is empty; an example needs at least one choice")
-    places = [] if label is None else np.ravel(label).tolist()
-    right = {checks.integer(f"labels[{row}]", place, low=-1, high=count - 1) for place in places}
-    return [place in right for place in range(count)]
+    places = [-1] if label is None else np.ravel(label).tolist()
+    places = [checks.integer(f"labels[{row}]", place, low=-1, high=count - 1) for place in places]
+    return None if places == [-1] else flags_of(f"labels[{row}]", places, count)
+
+
+def flags_of(name: str, places: list[int], count: int) -> list[bool]:
+    """Say which of `count` choices are at these places. A 0 or 1 for each choice would be misread, so it is refused."""
+    if len(places) == count > 1 and max(places) <= 1:
+        raise ValueError(f"{name} must list the right choices' places, from 0, not a flag for each, got {places!r:.60}")
+    return [place in places for place in range(count)]

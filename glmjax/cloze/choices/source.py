@@ -9,7 +9,7 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from glmjax.cloze.choices.config import LEADING, Config, kept_parts
-from glmjax.cloze.choices.rows import AROUND_A_BLANK, Questions
+from glmjax.cloze.choices.rows import AROUND_A_BLANK, Questions, flags_of
 from glmjax.cloze.source import is_one_token, parts_of, task_records
 from glmjax.cloze.tasks import TASKS, candidates
 from glmjax.core import checks
@@ -45,13 +45,18 @@ class _Question(NamedTuple):
 
 
 class ChoiceExamples(Ragged[Questions]):
-    """Examples with their choices. A batch's `extras["uid"]` numbers them.
+    """Examples with their choices. Look a row of a batch up in these lists by its `extras["uid"]`.
 
     Attributes:
-        idx: Each example's field "idx", which names it in a file of predictions; or None.
+        idx: Each example's field "idx", which names it in a file of predictions; or None. In ReCoRD and MultiRC it
+            is a dict, such as {"paragraph": 0, "question": 2, "answer": 9}.
+        choices: Each example's choices as they were tokenized, in the order of `predict`. A task's follow a space.
+        right: For each of those whether it is right, or None for an example without a label.
     """
 
     idx: list[object]
+    choices: list[Sequence[_Text]]
+    right: list[list[bool] | None]
 
 
 def _text_or_ids(record: Record, name: str, value: object) -> _Text:
@@ -73,7 +78,7 @@ def _own_question(config: Config, record: Record) -> list[_Question]:
     if not texts:
         raise record.error("choices is empty")
     right = right_items(OneOf("choices"), record, len(texts))
-    flags = None if right is None else [number in right for number in range(len(texts))]
+    flags = None if right is None else flags_of("label", right, len(texts))
     return [_Question(record, (before, "", after), AROUND_A_BLANK, texts, flags)]
 
 
@@ -82,7 +87,11 @@ def _task_questions(config: Config, record: Record) -> list[_Question]:
     pattern = task.patterns[config.pattern]
     for example in examples_of(task, record, config.data_split == "train"):
         parts, roles = zip(*parts_of(pattern, example), strict=True)
-        questions.append(_Question(example, parts, roles, *candidates(pattern, example)))
+        texts, right = candidates(pattern, example)
+        if right is None and config.data_split != "test":
+            remedy = "name its column with --column or columns=, or set data_split='test' to only predict"
+            raise record.error(f"{pattern.label_fields[0]} is missing; {remedy}")
+        questions.append(_Question(example, parts, roles, texts, right))
     return questions
 
 
@@ -105,13 +114,19 @@ def choice_sizes(config: Config, flat: Questions) -> tuple[np.ndarray, np.ndarra
 
 
 def unfit_examples(config: Config, flat: Questions) -> Iterator[tuple[int, str]]:
-    """Yield the number of each example that no cut can fit into a row, with the cause and the remedy."""
+    """Yield the number of each example that fits no row or has nothing to train on, with the cause and the remedy."""
     shortest, longest, total = choice_sizes(config, flat)
     frame, over = config.frame(flat.parts, flat.roles), config.budget(flat.parts, flat.roles, longest, total) < 0
     trailing = config.unidirectional & (flat.parts[:, -1] > 0)
-    for number in np.flatnonzero(over | (shortest == 0) | trailing).tolist():
+    training, lone = config.data_split == "train", flat.choice_counts == 1
+    unsolved = training & ~np.logical_or.reduceat(flat.right, exclusive_sum(flat.choice_counts))
+    for number in np.flatnonzero(over | (shortest == 0) | trailing | unsolved | (training & lone)).tolist():
         alone, together = frame[number] + longest[number], frame[number] + total[number]
-        if shortest[number] == 0:
+        if unsolved[number]:
+            yield number, "no choice is labelled right, so there is nothing to learn; set data_split='test'"
+        elif training and lone[number]:
+            yield number, "one choice has no other to be preferred to; add some, or learn it with cloze.load"
+        elif shortest[number] == 0:
             yield number, "a choice is empty, so it has no token to score; remove it, or set multi_token=True"
         elif trailing[number]:
             yield number, "a unidirectional model cannot see text after the blank; set unidirectional=False"
@@ -126,8 +141,8 @@ def _rows(config: Config, tokenizer: Tokenizer, questions: list[_Question], clos
     text, lengths = _encode(tokenizer, [part for each in questions for part in each.parts])
     choices = _encode(tokenizer, [choice for each in questions for choice in each.choices])
     parts, roles = lengths.reshape(len(questions), -1), np.array([each.roles for each in questions])
-    right = [each.right or [False] * len(each.choices) for each in questions]
-    flat = Questions.joined(text, parts, roles, choices, right, closed)
+    counts, right = [len(each.choices) for each in questions], [each.right for each in questions]
+    flat = Questions.joined(text, parts, roles, choices, counts, right, closed)
     kept = kept_parts(parts, roles, config.budget(parts, roles, *choice_sizes(config, flat)[1:])).astype(np.int32)
     text = gather(text, exclusive_sum(lengths) + ((parts - kept) * (roles == LEADING)).ravel(), kept.ravel())
     left = kept.sum(1, dtype=np.int32)
@@ -161,27 +176,18 @@ def load(
         reading: The options of `read_records`, such as `columns`. A bad record is an error, unless `skip_bad` is set.
 
     >>> examples = load([{"context": "Snow is", "choices": [" white", " hot"], "label": 0}], Config())
-    >>> len(examples), examples.take(np.array([0])).right.tolist()
-    (1, [[True, False]])
+    >>> examples.choices, examples.right
+    ([[' white', ' hot']], [[True, False]])
     """
     checks.made_by("config", config, Config, "cloze.choices.preset")
-    tokenizer, training = tokenizer_for(config, tokenizer), config.data_split == "train"
-    origins = RecordOrigins()
-    names: list[object] = []
-
-    def parse(record: Record) -> list[_Question]:
-        questions = (_task_questions if config.task else _own_question)(config, record)
-        if training and not all(any(each.right or ()) for each in questions):
-            raise record.error("no choice is labelled right, so there is nothing to learn; set data_split='test'")
-        if training and any(len(each.choices) == 1 for each in questions):
-            raise record.error("one choice has no other to be preferred to; add some, or learn it with cloze.load")
-        return questions
-
+    tokenizer, origins = tokenizer_for(config, tokenizer), RecordOrigins()
+    parse = functools.partial(_task_questions if config.task else _own_question, config)
+    kept: list[tuple[object, Sequence[_Text], list[bool] | None]] = []
     with skipping(reading.get("skip_bad", False)) as bad:
         reading["skip_bad"], closed = bad, False
         if config.task:
             task = TASKS[config.task]
-            records = task_records(path, task, config.data_split, *task.wanted(labelled=training), **reading)
+            records = task_records(path, task, config.data_split, *task.wanted(), **reading)
             closed = not is_one_token(task.patterns[config.pattern].answer, tokenizer)
         else:
             source = choose_split(path, config.data_split)
@@ -191,13 +197,13 @@ def load(
         def chunks() -> Iterator[Questions]:
             encode = functools.partial(_rows, config, tokenizer, closed=closed)
             for chunk, rows in _fitting(config, encode, questions, bad):
-                yield rows.replace(uid=rows.uid + len(names))
+                yield rows.replace(uid=rows.uid + len(kept))
                 origins.extend(place_of(each.record) for each in chunk)
-                names.extend(each.record.value.get("idx") for each in chunk)
-            if not names:
+                kept.extend((each.record.value.get("idx"), each.choices, each.right) for each in chunk)
+            if not kept:
                 raise no_example(path, bad)
 
         examples = ChoiceExamples.join(chunks(), None, origins)
     assert isinstance(examples, ChoiceExamples)
-    examples.idx = names
+    examples.idx, examples.choices, examples.right = map(list, zip(*kept, strict=True))
     return finish(examples, config, tokenizer)

@@ -135,6 +135,7 @@ SUPERGLUE: dict[str, Task] = {
         fields=("text",),
         optional=("target", "span1_text", "span2_text", "span2_index", "candidates", "label", "idx"),
         length_penalty=1.0,
+        true_or_false=True,
         folder="WSC",
     ),
     **{

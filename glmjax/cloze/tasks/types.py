@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from glmjax.host.files import Record
@@ -101,17 +101,6 @@ def _one_text(answer: Template, example: Record) -> str:
     return text
 
 
-def _always_shown(parts: Template) -> Iterator[str]:
-    """Yield the fields whose text every example shows: those outside `Pick`, `OneOf` and `Each`."""
-    if isinstance(parts, str):
-        yield from fields_of(parts)
-    elif isinstance(parts, Role):
-        yield from _always_shown(parts.body)
-    elif isinstance(parts, tuple | list):
-        for part in parts:
-            yield from _always_shown(part)
-
-
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Task(BaseTask):
     """A cloze task: its patterns, and how its files are read.
@@ -120,8 +109,8 @@ class Task(BaseTask):
         folder: The task's folder in the original's data directory.
         files: Each split's file or folder in it.
         glue: Whether all quotes are text in files that have one of GLUE's names, such as train.tsv.
-        may_be_blank: The fields whose text may be empty. In any other, that makes a bad record.
         length_penalty: By default, a candidate's score is divided by its length to this power.
+        true_or_false: Whether the file's label only says if the first candidate is right, as WSC's does.
 
     >>> task = Task(patterns=(Pattern((cut("{text}"), " Topic:", BLANK), " {topic}"),), folder="News")
     >>> task.files["test"], task.label_fields
@@ -134,8 +123,8 @@ class Task(BaseTask):
     files: Mapping[str, str] = dataclasses.field(
         default_factory=lambda: {split: f"{split}.tsv" for split in ("train", "dev", "test")}
     )
-    may_be_blank: tuple[str, ...] = ()
     length_penalty: float = 0.0
+    true_or_false: bool = False
 
     def __post_init__(self) -> None:
         if not self.patterns or not all(isinstance(pattern, Pattern) for pattern in self.patterns):
@@ -147,8 +136,7 @@ class Task(BaseTask):
 
     @functools.cached_property
     def texts(self) -> tuple[str, ...]:
-        shown = dict.fromkeys(_always_shown(self.patterns))
-        return tuple(field for field in shown if field not in self.may_be_blank)
+        return self.texts_in(self.patterns)
 
     @functools.cached_property
     def verbalizers(self) -> dict[str, Pick]:
@@ -159,14 +147,14 @@ class Task(BaseTask):
         """The fields that only a labelled example has."""
         return list(dict.fromkeys(field for pattern in self.patterns for field in pattern.label_fields))
 
-    def wanted(self, labelled: bool) -> tuple[list[str], list[str]]:
+    def wanted(self) -> tuple[list[str], list[str]]:
         """Return the fields to read, and those of them that a record may lack, as `records_of` takes them.
 
         "idx" is the example's name in its file: a number, a text, or a dict of them where records are nested.
 
-        >>> Task(patterns=(Pattern(("{text}", BLANK), " {topic}"),)).wanted(labelled=False)
+        >>> Task(patterns=(Pattern(("{text}", BLANK), " {topic}"),)).wanted()
         (['text', 'topic', 'idx'], ['idx', 'topic'])
         """
         fields = list(dict.fromkeys(fields_of(self.patterns)))
         name = [] if "idx" in fields else ["idx"]
-        return fields + name, name + ([] if labelled else self.label_fields)
+        return fields + name, name + self.label_fields
