@@ -4,6 +4,9 @@ The original cuts a context anew for each choice, and its fast form for none. He
 record is replayed as a whole where that is the same, and always for each choice alone.
 """
 
+import dataclasses
+
+import jax
 import numpy as np
 import pytest
 
@@ -15,9 +18,8 @@ from glmjax.host.templates.template import BLANK, FIRST, FIXED, SECOND
 from glmjax.interop import to_numpy
 from tests import reference
 
-pytestmark = pytest.mark.slow  # each length and layout compiles
 NAMES = {"text": "text", "target": "target", "loss_mask": "logit_mask", "position_id": "position", "separator": "mask"}
-ROWS, TEXT, IDS, COUNT, PARTS = 8, 64, 64, 8, 10
+ROWS, LENGTH, COUNT, PARTS = 8, 64, 8, 10
 
 
 def records(kind):
@@ -31,12 +33,26 @@ def config_of(record, **options):
     return choices.Config(special_ids=glm.SpecialIds(**record["ids"]), task_mask=True, **given | options)
 
 
+def repeated(rows, count):
+    """Repeat rows up to one number of them, so that JAX compiles for one shape."""
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[np.arange(ROWS) % count], rows)
+
+
 def collate(config, rows):
-    """Give all rows one shape, so that a config compiles once."""
-    widths = {"text": TEXT, "choices": IDS, "choice_lengths": COUNT, "right": COUNT, "parts": PARTS, "roles": PARTS}
-    arrays = {name: getattr(rows, name) for name in widths}
-    wide = {name: np.pad(each, [(0, 0), (0, max(widths[name] - each.shape[1], 0))]) for name, each in arrays.items()}
-    return glmjax.collate(config, rows.replace(**wide)[np.arange(max(ROWS, len(rows))) % len(rows)])[: len(rows)]
+    """Compile for one `seq_length` only: an added, longest choice uses up the difference, and is then dropped."""
+    widths = {"text": LENGTH, "choices": 2 * LENGTH, "choice_lengths": COUNT, "right": COUNT}
+    arrays = {name: (getattr(rows, name), width) for name, width in (widths | {"parts": PARTS, "roles": PARTS}).items()}
+    wide = {name: np.pad(each, [(0, 0), (0, width - each.shape[1])]) for name, (each, width) in arrays.items()}
+    count, last = len(rows), rows.choice_counts[:, None]
+    wide["choice_lengths"][np.arange(COUNT) == last] = rows.choice_lengths.max(1) + LENGTH - config.seq_length
+    rows = repeated(rows.replace(**wide, choice_counts=rows.choice_counts + 1), count)
+    batch = jax.tree.map(lambda leaf: np.asarray(leaf)[:count], glmjax.collate(config.replace(seq_length=LENGTH), rows))
+    extra = batch.extras["answers"] == last
+    numbers = {
+        name: np.where(batch.extras[name] == last, -1, batch.extras[name]) for name in ("answers", "answer_orders")
+    }
+    kept = {"lengths": batch.lengths - extra.sum(1), "weights": batch.weights * ~extra}
+    return dataclasses.replace(batch, config=config, extras=batch.extras | numbers, **kept)
 
 
 def pattern_rows(record, groups, closed):
@@ -68,10 +84,12 @@ def model(tokens, positions):
 def scores(record, batch):
     """Score the stand-in's log-probabilities, which spares compiling the softmax for each shape."""
     columns = isinstance(batch, dict)
+    count = len(batch["text"] if columns else batch.tokens)
+    batch = repeated({name: batch[name] for name in batch.keys() - {"uid"}} if columns else batch, count)
     logits = model(*((batch["text"], batch["position"]) if columns else (batch.tokens, batch.positions)))
     logs = logits - np.log(np.exp(logits).sum(-1, keepdims=True))
     chosen = np.take_along_axis(logs, np.asarray(batch["target"] if columns else batch.targets)[..., None], -1)
-    return np.asarray(choices.scores(batch, chosen[..., 0], record["options"].get("length_penalty", 0)))
+    return np.asarray(choices.scores(batch, chosen[..., 0], record["options"].get("length_penalty", 0)))[:count]
 
 
 def assert_rows(columns, expected, at, of=..., prefix=""):
@@ -170,7 +188,7 @@ def test_packed(record):
     prompts, groups, expected = record["prompts"], record["choices"], record["expected"]
     blank = next(name for name in ("MASK", "sMASK", "gMASK") if record["ids"][name] in prompts[0])
     rows = around_the_blank(record, [prompt[1:-1] for prompt in prompts], groups, blank)
-    batch = collate(config_of(record, seq_length=2 * TEXT, blank=blank), rows)
+    batch = collate(config_of(record, seq_length=LENGTH, blank=blank), rows)
     found, columns = scores(record, batch), to_numpy(batch, "glm-choices", packing="square")
     assert columns["mask"].any(-1).all()
     for row, (prompt, group) in enumerate(zip(prompts, groups, strict=True)):
