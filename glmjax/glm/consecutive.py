@@ -4,14 +4,15 @@ The documents lie end to end, with places for eos and ENC between them. Cuts fal
 back to a sentence's start if one is near. So a row follows from its own two cuts, and any row is as quick to find.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from glmjax.core.draws import Stream, chance
 from glmjax.core.flat import boundaries, ranges
-from glmjax.core.rows import Rows
 from glmjax.glm.config import Config
 from glmjax.glm.corpus_text import CorpusText
-from glmjax.glm.rows import EvaluationRows
+from glmjax.glm.rows import ExactRows
 from glmjax.host.corpus import Corpus
 from glmjax.host.corpus.checksums import check
 from glmjax.host.loader.excerpts import Excerpts, JoinedText
@@ -22,6 +23,16 @@ _MARKERS = 2
 """An ENC and an eos."""
 _SLACK = 12
 """A cut moves back by up to a row's length divided by this. Changing it changes batches."""
+_BLOCKS_AT_ONCE = 2**16
+
+
+class _Blocks(NamedTuple):
+    """Where some blocks of documents start and stop in the joined text, the step between their cuts, and their rows."""
+
+    start: np.ndarray
+    stop: np.ndarray
+    step: np.ndarray
+    rows: np.ndarray
 
 
 def _sure_text(config: Config) -> tuple[int, int]:
@@ -58,31 +69,39 @@ class ConsecutiveRows(CorpusText):
 
     order = Order
 
-    def __init__(self, corpus: Corpus, part: Subset, config: Config, stream: Stream, evaluation: bool) -> None:
+    def __init__(self, corpus: Corpus, part: Subset, config: Config, stream: Stream) -> None:
         super().__init__(corpus, config)
-        self.evaluation, self._coins = evaluation, stream.fork("cut")
+        self._coins = stream.fork("cut")
         length, reserve = _sure_text(config)
         self.text = JoinedText(corpus, part, gap=_MARKERS + reserve - self.closed)
         at_sentences = self.has_sentences and config.non_sentence_start < 1 and not config.full_rows
         self._slack = length // _SLACK * at_sentences  # full rows would rather be full
 
-        block = _most_documents(config, length) or len(part)
-        first = np.arange(0, len(part), block)
-        last = np.minimum(first + block, len(part)) - 1
-        self._start = self.text.places(first).clip(0)
-        self._stop = self.text.places(last) + self.extents(part[last])[1]
-        has_text = self._stop - self._start > (last - first) * (_MARKERS + reserve)
-        rest = np.maximum(self._stop - self._start - self._slack, 1)  # a block's first cut stays where it is
-        counts = -(-rest // (length - _MARKERS - self._slack))
-        self._step, self._first_row = -(-rest // counts), boundaries(counts * has_text)
+        self._longest_step, self._between = length - _MARKERS - self._slack, _MARKERS + reserve
+        self._block_size = _most_documents(config, length) or len(part)
+
+        blocks = -(-len(part) // self._block_size)
+        self._first_row = np.zeros(blocks + 1, np.int64)
+        for first in range(0, blocks, _BLOCKS_AT_ONCE):
+            some = np.arange(first, min(first + _BLOCKS_AT_ONCE, blocks))
+            self._first_row[some + 1] = self._first_row[first] + self._measure(some).rows.cumsum()
         self.size = int(self._first_row[-1])
+
+    def _measure(self, blocks: np.ndarray) -> _Blocks:
+        part, first = self.text.part, blocks * self._block_size
+        last = np.minimum(first + self._block_size, len(part)) - 1
+        start, stop = self.text.places(first).clip(0), self.text.places(last) + self.extents(part[last])[1]
+        has_text = stop - start > (last - first) * self._between
+        rest = np.maximum(stop - start - self._slack, 1)  # a block's first cut stays where it is
+        rows = -(-rest // self._longest_step)
+        return _Blocks(start, stop, -(-rest // rows), rows * has_text)
 
     def _cuts(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return [2, rows] for the rows' starts and stops: the document's number in the part, and the offset in it."""
         block = self._first_row.searchsorted(numbers, "right") - 1
         nth = numbers - self._first_row[block] + np.arange(2)[:, None]
-        start, stop = self._start[block], self._stop[block]
-        places = np.where(nth > 0, np.minimum(start + self._slack + nth * self._step[block], stop), start)
+        start, stop, step, _ = self._measure(block if len(self._first_row) > 2 else block[:1])
+        places = np.where(nth > 0, np.minimum(start + self._slack + nth * step, stop), start)
         document, member, skip = self.text.find(places.ravel())
         if self._slack:
             offset, size = self.extents(document)
@@ -111,6 +130,5 @@ class ConsecutiveRows(CorpusText):
         lengths = np.diff(row_starts).astype(np.int32)
         return Excerpts(width, bounds, lengths, document[kept], at, (offset + begin)[kept], size, ends)
 
-    def read(self, excerpts: Excerpts) -> Rows:
-        rows = super().read(excerpts)
-        return EvaluationRows(**vars(rows)) if self.evaluation else rows
+    def read(self, excerpts: Excerpts) -> ExactRows:
+        return ExactRows(**vars(super().read(excerpts)))

@@ -1,4 +1,4 @@
-"""The rows that the loader cuts for evaluating a GLM."""
+"""The rows that the loader cuts for a GLM's evaluation and epochs."""
 
 import dataclasses
 
@@ -9,5 +9,8 @@ from glmjax.core.rows import Rows
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
-class EvaluationRows(Rows):
+class ExactRows(Rows):
     """Rows whose every token must reach the batch. `collate` therefore does not crop them."""
+
+
+EvaluationRows = ExactRows

@@ -49,8 +49,8 @@ class GlmRows(CorpusText):
         self._stretch = _usual_text(config)
 
     def exact(self, evaluation: bool) -> ConsecutiveRows:
-        """Return the reader of rows that hold each token once."""
-        return ConsecutiveRows(self.corpus, self.text.part, self.config, self.stream, evaluation)
+        """Return the reader of rows that hold each token once, which serves evaluation and training alike."""
+        return ConsecutiveRows(self.corpus, self.text.part, self.config, self.stream)
 
     def draws(self, numbers: np.ndarray, slots: slice) -> np.ndarray:
         """Return uint64 draws [slots, rows]."""

@@ -1,6 +1,7 @@
 """An evaluation, an epoch or a run in order holds each token once, and an evaluation is the same in every run."""
 
 import itertools
+import tracemalloc
 
 import jax
 import numpy as np
@@ -69,6 +70,17 @@ def test_rows_in_order_spell_out_the_corpus(sizes, length, closed, options):
         assert tokens[:size] == framed[: len(framed) - (framed[-1] == IDS.ENC)]
         assert tokens.count(IDS.ENC) <= (1 if config.sample_one_document else config.max_documents or length)
     assert next(expected, None) is None
+
+
+def test_many_documents_with_a_row_each_take_little_memory():
+    count, corpus = 2**20, numbered([1])
+    corpus.tokens, corpus.starts = TEXT + np.arange(count) % 7001, np.arange(count + 1)
+    tracemalloc.start()
+    loader = Loader(corpus, preset(sample_one_document=True), 4, part="all", order="sequential")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 24 * count and loader.epoch_rows == count
+    assert loader[len(loader) - 1][0].tokens[:, 1].tolist() == corpus.tokens[-4:].tolist()
 
 
 def test_cuts_move_to_the_start_of_a_sentence():
@@ -164,10 +176,13 @@ def test_refusals(config, arguments, message):
         glm.preset("130B", seq_length=256, gpt_prob=0, short_seq_prob=0.5, full_rows=False, **IDS_130B),
         glm.preset("130B", seq_length=256, gpt_prob=0, short_seq_prob=0.5, **IDS_130B),
     ],
-    ids=["full and isolated", "full", "shortened", "130B with its cut", "130B"],
+    ids=["full and isolated", "full", "shortened, by epochs", "130B with its cut", "130B"],
 )
 def test_every_token_reaches_a_batch(config):
-    loader, seen = Loader(CORPUS, config, 16, part="valid", valid_data=CORPUS), []
+    by_epochs = (
+        {"part": "all", "epochs": 1} if config.shares.get("gpt") == 1 else {"part": "valid", "valid_data": CORPUS}
+    )
+    loader, seen = Loader(CORPUS, config, 16, **by_epochs), []
     for rows, key in loader:
         batch = jax.device_get(glmjax.collate(config, rows, key))
         batch.check(allow=glmjax.Status.FILLER | glmjax.Status.FEWER_SPANS)

@@ -18,7 +18,7 @@ from glmjax.glm.glm130b.presets import PRESETS, check_vocabulary, preset
 from glmjax.glm.glm130b.sampler import sample_row
 from glmjax.glm.glm130b.source import GroupedPairs, TextPieces
 from glmjax.glm.glm130b.tasks import TaskRows, lay_out_tasks
-from glmjax.glm.rows import EvaluationRows
+from glmjax.glm.rows import ExactRows
 from glmjax.host.examples import Examples
 from glmjax.host.loader.documents import Documents
 from glmjax.host.loader.readers import Reader
@@ -37,7 +37,7 @@ class Glm130bRecipe(Recipe[Config]):
         config = self.config
         if isinstance(row, TaskRows):
             return lay_out_tasks(config, row.pairs)
-        if isinstance(row, EvaluationRows) and not config.full_rows:  # the original's cut would drop text
+        if isinstance(row, ExactRows) and not config.full_rows:  # the original's cut would drop text
             uncut = config.replace(full_rows=True, length_per_sample=None, short_seq_prob=0)
             return dataclasses.replace(Glm130bRecipe(uncut).build(row, stream), config=config)
         if config.full_rows:

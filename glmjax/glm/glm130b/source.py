@@ -10,7 +10,7 @@ from glmjax.core.pairs import Pairs
 from glmjax.glm.glm130b import tasks
 from glmjax.glm.glm130b.config import Config
 from glmjax.glm.glm130b.tasks import TaskRows
-from glmjax.glm.rows import EvaluationRows
+from glmjax.glm.rows import ExactRows
 from glmjax.host.corpus import Corpus
 from glmjax.host.examples import Examples, hash_arrays
 from glmjax.host.files import ReadOptions, Record, Source, read_records, skipping
@@ -53,8 +53,8 @@ class EvaluationPieces(JoinedRows):
         length = max(config.seq_length - 2 * full.max_spans, by_quota, 1)
         super().__init__(corpus, part, config.eod_id, min(length, config.text_length))
 
-    def read(self, excerpts: Excerpts) -> EvaluationRows:
-        return EvaluationRows(**vars(super().read(excerpts)))
+    def read(self, excerpts: Excerpts) -> ExactRows:
+        return ExactRows(**vars(super().read(excerpts)))
 
 
 class GroupedPairs(Examples):
