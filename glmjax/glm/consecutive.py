@@ -12,6 +12,7 @@ from glmjax.core.draws import Stream, chance
 from glmjax.core.flat import boundaries, ranges
 from glmjax.glm.config import Config
 from glmjax.glm.corpus_text import CorpusText
+from glmjax.glm.own import OwnConfig
 from glmjax.glm.rows import ExactRows
 from glmjax.host.corpus import Corpus
 from glmjax.host.corpus.checksums import check
@@ -72,6 +73,11 @@ class ConsecutiveRows(CorpusText):
     def __init__(self, corpus: Corpus, part: Subset, config: Config, stream: Stream) -> None:
         super().__init__(corpus, config)
         self._coins = stream.fork("cut")
+        if config.full_rows and config.span_cost and isinstance(config, OwnConfig):
+            raise ValueError(
+                "full rows cannot hold every token beside the blanks of your own objectives; for evaluation or "
+                "epochs, use config.replace(full_rows=False), or train with order='sampled'"
+            )
         length, reserve = _sure_text(config)
         self.text = JoinedText(corpus, part, gap=_MARKERS + reserve - self.closed)
         at_sentences = self.has_sentences and config.non_sentence_start < 1 and not config.full_rows

@@ -159,6 +159,7 @@ def test_a_state_of_sampled_rows_names_the_order_that_has_them(arguments):
         (causal.Config(eod_id=9), {"order": "sampled"}, "applies only to training on GLM's own rows"),
         (preset(), {"order": "sampled", "part": "valid"}, "applies only to training on GLM's own rows"),
         (preset(seq_length=6, full_rows=True), {"epochs": 1}, "seq_length=6 cannot hold every token"),
+        (glm.with_objectives(preset(full_rows=True), {text: 1}), {"epochs": 1}, "blanks of your own objectives"),
     ],
 )
 def test_refusals(config, arguments, message):
