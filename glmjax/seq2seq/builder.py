@@ -9,17 +9,17 @@ The second is the original's row to the last token: its positions count on throu
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from glmjax.core.batch import Batch
 from glmjax.core.packed import Packed
 from glmjax.core.pairs import Pairs
-from glmjax.device.examples import ExampleLayout
-from glmjax.device.tables import offsets, previous
+from glmjax.device.examples import ExampleLayout, window
+from glmjax.device.tables import offsets, previous, take
 from glmjax.glm.common_row import AnswerSlots, PartASlots, common_row
 from glmjax.seq2seq.config import Config
 from glmjax.seq2seq.framing import TaskFrame
-from glmjax.seq2seq.layout import batch_of, generation_extras, read
+from glmjax.seq2seq.layout import batch_of, generation_extras
 from glmjax.seq2seq.rows import FramedPairs
 
 
@@ -54,16 +54,26 @@ class Surround(NamedTuple):
         return cls(head, tail, config.src_seq_length - len(head + tail), blank, frame.task.keep == "end")
 
 
+def _read(layout: ExampleLayout, values: Array, first: Array | int) -> Array:
+    """Give each token the entry of `values` at its position plus its example's `first`."""
+    if len(layout.lengths) > 1 and len(values):
+        return take(values, layout.position + (first if isinstance(first, int) else layout.spread(first)))
+    if isinstance(first, int):  # one example is copied, which is far faster than looking it up
+        return window(values, first, layout.width)
+    padded = jnp.pad(values, layout.width)
+    return lax.dynamic_slice(padded, [first[0] + layout.width], [layout.width], allow_negative_indices=False)
+
+
 def _part_a(config: Config, around: Surround, packed: Packed, layout: ExampleLayout, kept: Array) -> Array:
     """Return each token's id, if it lies in a Part A or its padding."""
     stored, head, index = packed.stored["prompt_lengths"], len(around.head), layout.position
     first = offsets(stored) + (stored - kept) * around.keeps_end - head
-    text = read(layout, packed.examples.prompts, first if around.keeps_end or len(kept) > 1 else -head)
+    text = _read(layout, packed.examples.prompts, first if around.keeps_end or len(kept) > 1 else -head)
     stop = layout.spread(kept) + head
     if around.head:
-        text = jnp.where(index < head, read(layout, jnp.array(around.head, jnp.int32), 0), text)
+        text = jnp.where(index < head, _read(layout, jnp.array(around.head, jnp.int32), 0), text)
     if around.tail:
-        text = jnp.where(index < stop, text, read(layout, jnp.array(around.tail, jnp.int32), -kept - head))
+        text = jnp.where(index < stop, text, _read(layout, jnp.array(around.tail, jnp.int32), -kept - head))
     return jnp.where(index < stop + len(around.tail), text, config.ids.eos)
 
 
@@ -83,7 +93,7 @@ def build(config: Config, row: Pairs | FramedPairs | Packed) -> Batch:
     separator = separators if isinstance(separators, int) else layout.spread(separators)
     index, length, real = layout.position, layout.spread(answers), layout.spread(layout.lengths) > 0
     step = index - separator
-    word = read(layout, pairs.answers, -separators if isinstance(separators, int) else offsets(answers) - separators)
+    word = _read(layout, pairs.answers, -separators if isinstance(separators, int) else offsets(answers) - separators)
     word = jnp.where(step < length, word, jnp.where(step == length, ids.eop, ids.eos))
     in_answer = (step >= 0) & (index < layout.spread(layout.lengths) if config.mask_pad_token else real)
     filled = common_row(

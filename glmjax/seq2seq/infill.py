@@ -3,12 +3,11 @@
     words   a [b c] d [e]
     row     a MASK d MASK | sop b c sop e
 
-Blanks whose answers find no room in Part B are not made, so their words stay in the text.
+A blank whose answer finds no room, in Part B or in a packed row, is not made. Its words stay in the text.
 """
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -16,135 +15,126 @@ from glmjax.core.batch import Batch
 from glmjax.core.draws import Stream
 from glmjax.core.packed import Packed
 from glmjax.core.pairs import Pairs
+from glmjax.core.rows import BaseRows
 from glmjax.core.status import Status
 from glmjax.device.bitset import BitSet
 from glmjax.device.examples import ExampleLayout, window
 from glmjax.device.fusion import materialize
-from glmjax.device.status import status_of
-from glmjax.device.tables import flags, following, iota, offsets, take
-from glmjax.glm.common_row import AnswerSlots, CommonRow, PartASlots, common_row
+from glmjax.device.tables import flags, following, iota, offsets, take, total
+from glmjax.glm.common_row import AnswerSlots, PartASlots, common_row
 from glmjax.seq2seq.config import InfillConfig
-from glmjax.seq2seq.layout import batch_of, generation_extras, stretch
+from glmjax.seq2seq.layout import batch_of, generation_extras
 from glmjax.seq2seq.rows import FramedPairs, Words
 from glmjax.seq2seq.sampler import draw_words
 
 
 class Blanked(NamedTuple):
-    """One example.
+    """A row of K examples, of which an unpacked row has one.
 
     Attributes:
-        text: [W], the ids of Part A, and from `src_seq_length` on those of Part B. Each MASK and sop is -1.
-        text_length, answers_length: How many tokens Part A has without padding, and how many Part B has.
-        status: Its flags.
+        ids: [W], the row's tokens. Each MASK and sop is -1.
+        text_lengths, separators: [K], how many tokens each Part A has without its padding, and with it.
     """
 
-    text: Array
-    text_length: Array
-    answers_length: Array
+    ids: Array
+    text_lengths: Array
+    separators: Array
+    layout: ExampleLayout
     status: Array
 
 
-def _blank(config: InfillConfig, text: Words, stream: Stream) -> Blanked:
-    """Blank one text."""
-    size, most, index = len(text.tokens), config.src_seq_length, iota(len(text.tokens))
-    stored = jnp.clip(text.lengths, 0, size)
-    stream = stream.fork("row", text.index)
-    chosen = draw_words(config, text.starts, text.word_counts, stream) if text.chosen is None else text.chosen
-    members = BitSet.where(chosen).below(stored)
-    opens = members - members.succeeding()
+def _separators(config: InfillConfig, text_lengths: Array, present: Array) -> Array:
+    return jnp.where(present, text_lengths if config.mask_pad_token else config.src_seq_length, 0)
+
+
+def _blank(config: InfillConfig, row: Packed, stream: Stream) -> Blanked:
+    """Blank all texts of a row at once. Tokens are counted through the row, so each text takes off the earlier ones."""
+    words, stored, (width,), most = row.examples, row.stored["lengths"], row.widths, config.src_seq_length
+    texts, present = ExampleLayout(stored, size := len(words.tokens)), stored > 0
+    first, end, index = texts.starts, texts.starts + stored, iota(size)
+    if words.chosen is None:
+        chosen = draw_words(config, texts, words.starts, words.word_counts, stream.fork("row", row.index))
+    else:
+        chosen = BitSet.where(words.chosen)
+    members = chosen.below(texts.length)
+    opens = members - (members.succeeding() - BitSet.of(jnp.where(present, first, size), size))
     hidden, runs = members.running_count(size), opens.running_count(size)
+    hidden_before, runs_before = members.rank(first), opens.rank(first)
+    in_a, in_b = index - hidden + runs, hidden + runs - 1
+    a_before, b_before = first - hidden_before + runs_before, hidden_before + runs_before
 
-    # A blank is not made if it lies past Part A or its answer past Part B, and then no later one is.
+    # A blank fits if its last token does. If one does not, no later one of its text does.
     room = config.part_b_length if config.training else 2 * size
-    unfit = members & BitSet.where((index - hidden + runs >= most) | (hidden + runs > room))
-    stop = materialize(jnp.where(unfit.size > 0, opens.last(jnp.minimum(unfit.members(1), size - 1))[0], stored))
-    made, blanked = (materialize(each.below(stop).size) for each in (opens, members))
-    text_length = materialize(jnp.minimum(stored - blanked + made, most))
+    fits = BitSet.where((in_a < texts.spread(a_before + most)) & (in_b < texts.spread(b_before + room)))
+    fitting = fits & (members - (members - opens).preceding())
+    drawn, made = opens.rank(end) - runs_before, fitting.rank(end) - fitting.rank(first)
 
-    in_a = index - jnp.minimum(hidden, blanked) + jnp.minimum(runs, made)
-    in_b = most + hidden + runs - 1 if config.training else config.width
-    place = jnp.where(members.below(stop).as_bools(size), in_b, jnp.where(in_a < text_length, in_a, config.width))
-    spread = jnp.full(config.width + 1, -1, jnp.int32).at[materialize(place)]  # the last entry takes what is left out
-    status = status_of(
-        filler=text.lengths == 0,
-        bad_length=stored != (jnp.minimum(text.lengths, config.width) if config.training else text.lengths),
-        no_loss=(made == 0) & config.training,
-        cut=text.lengths - blanked + made > most,
-    )
-    status |= flags(((unfit.size > 0) & (stop - blanked + made < most), Status.FEWER_SPANS))
-    laid = spread.set(text.tokens, mode="promise_in_bounds", wrap_negative_indices=False)
-    return Blanked(laid[:-1], text_length, blanked + made, materialize(status))
+    def measure(made: Array) -> tuple[Array, Array, Array]:
+        """Return where each text's first blank that is not made begins, and its lengths in Part A and Part B."""
+        stop = materialize(jnp.where(made < drawn, opens.select(runs_before + made, size), end))
+        blanked = members.rank(stop) - hidden_before
+        return stop, materialize(jnp.minimum(stored - blanked + made, most)), materialize(blanked + made)
 
+    stop, text_lengths, answers = measure(made)
+    if len(stored) > 1 or width < config.width:  # each blank that a full row gives up frees 2 tokens or more
+        allowed = total(made) - jnp.maximum(total(text_lengths + answers) - width + 1, 0) // 2
+        made = materialize(jnp.clip(allowed - offsets(made), 0, made))
+        stop, text_lengths, answers = measure(made)
+    separators = _separators(config, text_lengths, present)
+    layout = ExampleLayout(separators + (answers if config.training else present), width)
 
-def _fill(config: InfillConfig, example: Blanked) -> tuple[CommonRow, Array, Array, Array]:
-    """Return an example's row, its separator, its length, and the index of each blank, padded with -1."""
-    ids, most, index = config.ids, config.src_seq_length, iota(config.width)
-    real = example.status & int(Status.FILLER) == 0
-    separator = (example.text_length if config.mask_pad_token else most) * real.astype(jnp.int32)
-    length = separator + (example.answers_length if config.training else real)
-    text = jnp.where(index < example.text_length, example.text, ids.eos)
-    masks, count = BitSet.where(text[:most] < 0), config.part_b_length // 2 if config.training else most
-    blanks = materialize(jnp.where(iota(count) < masks.size, masks.members(count), -1))
+    early, removed = index < texts.spread(stop), answers - 2 * made
+    late = index + texts.spread(layout.starts - first - removed)
+    in_a = jnp.where(early, in_a + texts.spread(layout.starts - a_before), late)
+    in_a = jnp.where(in_a < texts.spread(layout.starts + text_lengths), in_a, width)
+    in_b += texts.spread(layout.starts + separators - b_before)
+    place = jnp.where(early & members.as_bools(size), in_b if config.training else width, in_a)
+    places = jnp.full(width + 1, -1, jnp.int32).at[materialize(jnp.minimum(place, width))]  # the last takes the rest
+    ids = places.set(words.tokens, mode="promise_in_bounds", wrap_negative_indices=False)[:-1]
 
-    def in_row(values: Array) -> Array:
-        return stretch(values, -separator if config.mask_pad_token else -most, config.width)
-
-    answers = example.text[most:] if config.training else jnp.full(1, -1, jnp.int32)
-    opens, size = BitSet.where(answers < 0), len(answers)
-    step, blank = iota(size) - opens.running_last(size), take(blanks, opens.running_count(size) - 1)
-    step, word = in_row(step), in_row(following(answers, -1))
-    filled = common_row(
-        ids,
-        PartASlots(index < separator, jnp.where(text < 0, ids.MASK, text), index),
-        AnswerSlots(
-            (index >= separator) & (index < length),
-            step,
-            word,
-            in_row(answers),
-            step + (word >= 0),
-            in_row(blank.clip(0)),
-        ),
-        config.block_position_encoding,
-    )
-    if not config.mask_pad_token:  # the original pads its targets as it does its text
-        filled = filled._replace(targets=jnp.where(index < length, filled.targets, ids.eos))
-    return filled, separator, length, blanks
+    needed = jnp.minimum(words.lengths, config.width) if config.training else words.lengths
+    cut, no_loss = words.lengths - removed > most, (total(made) == 0) & config.training
+    status = layout.status(words.lengths != 0, cut=cut, bad=stored != needed, no_loss=no_loss)
+    fewer = ((made < drawn) & (stop - first - removed < most)).any()
+    return Blanked(ids, text_lengths, separators, layout, status | flags((fewer, Status.FEWER_SPANS)))
 
 
 def _marked(config: InfillConfig, row: Pairs | FramedPairs) -> Blanked:
     """Take a text whose blanks are marked already, by MASK."""
-    length = jnp.clip(row.prompt_lengths, 0, min(len(row.prompts), config.src_seq_length))
-    text, present = window(row.prompts, 0, config.width), row.is_example()
+    length = jnp.clip(row.prompt_lengths, 0, min(len(row.prompts), config.src_seq_length))[None]
+    text, present = window(row.prompts, 0, config.width), row.is_example()[None]
     bad = length != jnp.minimum(row.prompt_lengths, config.src_seq_length)
     bad |= (row.answer_lengths < 0) | (row.answer_lengths > len(row.answers))
-    status = status_of(filler=~present, bad_length=bad & present, no_loss=False, cut=length < row.prompt_lengths)
-    return Blanked(jnp.where(text == config.ids.MASK, -1, text), length * present, jnp.int32(0), status)
+    separators = _separators(config, length, present)
+    layout = ExampleLayout(separators + present, config.width)
+    ids = jnp.where((text == config.ids.MASK) | (iota(config.width) >= length), -1, text)
+    status = layout.status(present, cut=length < row.prompt_lengths, bad=bad)
+    return Blanked(ids, length * present, separators, layout, status)
 
 
-def _packed(config: InfillConfig, row: Packed, stream: Stream) -> Batch:
-    """Lay each example out alone, with the blanks that it has alone, and then join the rows."""
-    texts, stored, (width,) = row.examples, row.stored["lengths"], row.widths
-
-    def alone(text: Words, first: Array) -> tuple[CommonRow, Array, Array, Array]:
-        own = {name: stretch(getattr(texts, name), first, config.width) for name in texts.ragged_fields()}
-        example = _blank(config, text.replace(**own), stream)
-        return *_fill(config, example)[:3], example.status
-
-    per_example = texts.replace(**dict.fromkeys(texts.ragged_fields()))
-    rows, separators, lengths, status = jax.vmap(alone)(per_example, offsets(stored))
-    layout = ExampleLayout(lengths, width)
-    source = layout.spread(iota(len(stored)) * config.width) + layout.position
-
-    def joined(values: Array, padding: int = 0) -> Array:
-        return jnp.where(iota(width) < layout.length, take(materialize(values).ravel(), source), padding)
-
-    positions = jnp.stack([joined(rows.positions[:, 0]), joined(rows.positions[:, 1])])
-    filled = CommonRow(joined(rows.tokens, config.ids.eos), joined(rows.targets), positions)
-    cut, bad, fewer = (status & int(flag) != 0 for flag in (Status.CUT, Status.BAD_LENGTH, Status.FEWER_SPANS))
-    status = layout.status(lengths > 0, cut=cut, bad=bad, no_loss=(lengths == separators).all())
-    return batch_of(
-        config, row, layout, layout.spread(separators), filled, status | flags((fewer.any(), Status.FEWER_SPANS))
+def _batch(config: InfillConfig, row: BaseRows, blanked: Blanked, *reference: Array) -> Batch:
+    """Add the markers, targets and positions. A row to generate from needs its whole text, and that text's length."""
+    ids, text, layout, width = config.ids, blanked.ids, blanked.layout, blanked.layout.width
+    separator, real = layout.spread(blanked.separators), iota(width) < layout.length
+    in_text, in_answer = layout.position < layout.spread(blanked.text_lengths), real & (layout.position >= separator)
+    masks, sops = BitSet.where((text < 0) & in_text), BitSet.where((text < 0) & in_answer)
+    most = min(-(-width // 3), config.part_b_length // 2 * len(layout.lengths))  # a blank takes MASK, sop and a token
+    most = most if config.training else config.src_seq_length
+    blanks = materialize(jnp.where(iota(most) < masks.size, masks.members(most), -1))
+    blank = take(blanks, sops.running_count(width) - 1) - layout.start  # the n-th sop answers the n-th MASK
+    step, word = iota(width) - sops.running_last(width), following(text, -1)
+    last = (word < 0) | (layout.position == layout.spread(layout.lengths - 1))
+    part_a = jnp.where(in_text, jnp.where(text < 0, ids.MASK, text), ids.eos)
+    filled = common_row(
+        ids,
+        PartASlots(real & ~in_answer, part_a, layout.position),
+        AnswerSlots(in_answer, step, word, text, step + ~last, blank.clip(0)),
+        config.block_position_encoding,
     )
+    if not config.mask_pad_token:  # the original pads its targets as it does its text
+        filled = filled._replace(targets=jnp.where(real, filled.targets, ids.eos))
+    extras = None if config.training else generation_extras(config, row, blanks, *reference)
+    return batch_of(config, row, layout, separator, filled, blanked.status, extras)
 
 
 def check_rows(config: InfillConfig, examples: object) -> None:
@@ -162,13 +152,9 @@ def build(config: InfillConfig, row: Words | Pairs | FramedPairs | Packed, strea
     check_rows(config, row.examples if isinstance(row, Packed) else row)
     if isinstance(row, Packed):
         config.check_packing()
-        return _packed(config, row, stream)
-    if isinstance(row, Words):
-        most = config.width if config.training else None  # no training row holds more of a text
-        text = row.replace(**{name: getattr(row, name)[:most] for name in row.ragged_fields()})
-        example, reference = _blank(config, text, stream), (row.tokens, row.lengths)
-    else:
-        example, reference = _marked(config, row), (row.answers, row.answer_lengths)
-    filled, separator, length, blanks = _fill(config, example)
-    extras = None if config.training else generation_extras(config, row, blanks, *reference)
-    return batch_of(config, row, ExampleLayout(length[None], config.width), separator, filled, example.status, extras)
+        return _batch(config, row, _blank(config, row, stream))
+    if not isinstance(row, Words):
+        return _batch(config, row, _marked(config, row), row.answers, row.answer_lengths)
+    most = config.width if config.training else None  # no training row holds more of a text
+    text = row.replace(**{name: getattr(row, name)[:most] for name in row.ragged_fields()})
+    return _batch(config, row, _blank(config, Packed.of_row(text, config.width), stream), row.tokens, row.lengths)

@@ -9,29 +9,15 @@ The `extras` of rows to generate from are:
 """
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from glmjax.core.batch import Batch
 from glmjax.core.mask import Mask
 from glmjax.core.rows import BaseRows
-from glmjax.device.examples import ExampleLayout, packed_extras, window
-from glmjax.device.tables import iota, take
+from glmjax.device.examples import ExampleLayout, packed_extras
+from glmjax.device.tables import iota
 from glmjax.glm.common_row import CommonRow
 from glmjax.seq2seq.config import SharedConfig
-
-
-def stretch(values: Array, first: Array | int, width: int) -> Array:
-    """Return `width` entries from `first` on, which may be as low as `-width`. It copies, where `take` looks up."""
-    if isinstance(first, int):
-        return window(values, first, width)
-    return lax.dynamic_slice(jnp.pad(values, width), [first + width], [width], allow_negative_indices=False)
-
-
-def read(layout: ExampleLayout, values: Array, first: Array | int) -> Array:
-    """Give each token the entry of `values` at its position plus its example's `first`."""
-    if len(layout.lengths) == 1 or not len(values):
-        return stretch(values, first if isinstance(first, int) else first[0], layout.width)
-    return take(values, layout.position + (first if isinstance(first, int) else layout.spread(first)))
 
 
 def generation_extras(

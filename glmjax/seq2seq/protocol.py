@@ -115,14 +115,20 @@ class InfillRecipe(SharedRecipe[InfillConfig]):
         return {"texts": Lengths(lengths, self.config.src_seq_length, "src_seq_length")}
 
     def packed_lengths(self, examples: BaseRows) -> tuple[np.ndarray, ...]:
-        """Leave room for the most blanks that a text can get. Each adds MASK and sop."""
-        self.config.check_packing()
-        infill.check_rows(self.config, examples)
+        """Leave room for the blanks that a text gets on average, and a standard deviation more. Few rows overflow."""
+        config = self.config
+        config.check_packing()
+        infill.check_rows(config, examples)
         assert isinstance(examples, Words)
-        words = examples.word_counts
-        chosen = self.config.chosen_count(words) if examples.chosen is None else (words + 1) // 2
-        blanks = np.minimum(np.minimum(chosen, words - chosen + 1), self.config.part_b_length // 2)
-        return (np.minimum(examples.lengths + 2 * blanks, self.config.width),)
+        words = np.maximum(examples.word_counts, 1)
+        if examples.chosen is None:
+            share = (chosen := config.chosen_count(words)) / words
+            blanks = share * (words - chosen + 1)
+            blanks *= np.minimum(config.part_b_length / (share * examples.lengths + blanks), 1)
+            blanks = np.minimum(np.ceil(blanks + np.sqrt(blanks) / 2), np.minimum(chosen, words - chosen + 1))
+        else:
+            blanks = (words + 1) // 2
+        return (np.minimum(examples.lengths + 2 * blanks, config.width).astype(np.int32),)  # a blank adds MASK and sop
 
     def decoding_settings(self) -> DecodingSettings:
         return super().decoding_settings()._replace(shared_steps=True)

@@ -136,13 +136,36 @@ def test_a_blank_without_room_for_its_answer_is_not_made():
     assert batch.status.tolist() == [Status.FEWER_SPANS, Status.FEWER_SPANS | Status.NO_LOSS, Status.FILLER]
 
 
-def test_packed_texts_have_the_blanks_that_they_have_alone():
+def restored(batch, row, own):
+    """Return an example's text with each answer put where its positions say."""
+    tokens, scored = batch.tokens[row, own], batch.weights[row, own] > 0
+    text = [[id_] * (id_ != MASK) for id_ in tokens[~scored].tolist()]
+    for blank, target in zip(batch.positions[row, 0, own][scored], batch.targets[row, own][scored], strict=True):
+        assert tokens[blank] == MASK
+        text[blank] += [target] * int(target != EOP)
+    return [id_ for ids in text for id_ in ids]
+
+
+def test_packed_texts_draw_their_own_words_and_a_full_row_gives_up_blanks():
+    config, words = INFILL.replace(src_seq_length=48), [[[id_] for id_ in range(1, 7 + n % 20)] for n in range(600)]
+    batch = collate(config, glmjax.pack(config, seq2seq.Words.from_lists(words), 64))
+    full, missing = batch.has(Status.FEWER_SPANS), np.zeros(len(batch))
+    assert batch.lengths.mean() > 0.87 * 64 and 0 < full.mean() < 0.1
+    assert (batch.status == full * Status.FEWER_SPANS).all() and (batch.lengths[full] >= 63).all()
+    for number, row, own in examples_of(batch):
+        assert restored(batch, row, own) == list(range(1, len(words[number]) + 1))
+        missing[row] += len(words[number]) // 2 - batch.weights[row, own] @ (batch.targets[row, own] != EOP)
+    assert np.sign(missing).tolist() == full.tolist()
+
+
+def test_packed_texts_have_the_rows_that_they_have_alone():
     rng = np.random.default_rng(0)
-    words = [[rng.integers(1, 40, rng.integers(1, 3)) for _ in range(rng.integers(1, 12))] for _ in range(600)]
-    rows = seq2seq.Words.from_lists(words, 24)
+    words = [[rng.integers(1, 40, rng.integers(1, 3)) for _ in range(rng.integers(1, 16))] for _ in range(200)]
+    chosen = [np.flatnonzero(rng.random(len(text)) < 0.5) for text in words]
+    rows = seq2seq.Words.from_lists(words, 32, chosen=chosen)
     alone, packed = collate(INFILL, rows), collate(INFILL, glmjax.pack(INFILL, rows, 40))
     found = list(examples_of(packed))
-    assert sorted(number for number, _, _ in found) == list(range(600))
+    assert sorted(number for number, _, _ in found) == list(range(200))
     for number, row, own in found:
         for name in ("tokens", "targets", "weights", "positions"):
             assert (
