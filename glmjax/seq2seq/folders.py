@@ -1,8 +1,7 @@
-"""Reads the original's layouts that spread an example over files: two aligned by line, and XSum's one a story."""
+"""Reads sources and targets from two files that are aligned by line, as the original does."""
 
 import contextlib
 import itertools
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -16,8 +15,6 @@ from glmjax.host.files.text import TextFile
 from glmjax.seq2seq.config import InfillConfig, SharedConfig
 
 _ALIGNED = re.compile(r"(?P<stem>.*)\.(?P<side>source|target)(?P<packing>\.(gz|zst|xz|bz2))?")
-_XSUM_SPLITS = "XSum-TRAINING-DEV-TEST-SPLIT-90-5-5.json"
-_XSUM_FIELDS = {"RESTBODY": "source", "FIRST-SENTENCE": "target"}
 
 
 def _lines(file: AnyPath, encoding: str) -> Iterator[str | BadRecord]:
@@ -40,30 +37,6 @@ def _aligned(sources: AnyPath, targets: AnyPath | None, encoding: str, bad: BadR
             bad.add(errors[0])
         else:
             yield Record(str(sources), number, {"source": source, "target": target})
-
-
-def _stories(folder: AnyPath, split: str, encoding: str, bad: BadRecords) -> Iterator[Record]:
-    """Yield the stories of one of XSum's splits. In a story's file, a line such as [SN]TITLE[SN] opens a section."""
-    index, key = folder / _XSUM_SPLITS, "validation" if split == "dev" else split
-    try:
-        files = [folder / f"{name}.summary" for name in json.loads(index.read_bytes())[key]]
-    except (ValueError, KeyError, TypeError):
-        raise ValueError(f"{index} has no list of stories under {key!r}; copy it again") from None
-    for file in files:
-        sections: dict[str, list[str]] = {}
-        section = sections.setdefault("", [])
-        for line in _lines(file, encoding):
-            if isinstance(line, BadRecord):
-                bad.add(line)
-                break
-            if line.startswith("[SN]"):
-                section = sections.setdefault(line[4:-4], [])
-            elif line:
-                section.append(line)
-        else:
-            yield Record(
-                str(file), 1, {field: " ".join(sections.get(name, ())) for name, field in _XSUM_FIELDS.items()}
-            )
 
 
 def _source_file(folder: AnyPath, entries: dict[str, AnyPath], split: str) -> AnyPath | None:
@@ -92,7 +65,7 @@ def _with_partner(file: AnyPath, training: bool) -> tuple[AnyPath, AnyPath | Non
 def published_records(
     path: Source, config: SharedConfig, bad: BadRecords, reading: ReadOptions
 ) -> Iterator[Record] | None:
-    """Return records with a "source" and a "target", or None if `path` has none of these layouts."""
+    """Return records with a "source" and a "target", or None if `path` names no such files."""
     if not isinstance(path, str | os.PathLike):
         return None
     place, encoding, split = as_path(path), reading.get("encoding", "utf-8"), config.data_split
@@ -102,8 +75,6 @@ def published_records(
         if not marked.exists():
             raise FileNotFoundError(f"there is no file {marked}; set a blank_maskratio that the folder has")
         records = _aligned(marked, entries["test.txt"], encoding, bad)
-    elif _XSUM_SPLITS in entries:
-        records = _stories(place, split, encoding, bad)
     elif files := _with_partner(_source_file(place, entries, split) or place, config.training):
         if isinstance(config, InfillConfig) and split != "test":
             raise ValueError(f"{files[0]} has targets beside it, but infilling draws its own; give it plain texts")

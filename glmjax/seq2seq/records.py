@@ -56,28 +56,34 @@ def records_of(
     bad: BadRecords,
     reading: ReadOptions,
 ) -> Iterator[Record]:
-    """Return the records of the config's split. Of questions, the "source" may be a list of paragraphs."""
+    """Return the records of the config's split. Of questions, a record may be a whole article or paragraph."""
     if (records := published_records(path, config, bad, reading)) is not None:
         return records
     columns = _OneColumnEach({field: COLUMNS.get(field, (field,)) for field in fields})
     columns.named = reading.get("columns") or ()
     if {"source", "question", "answer"} <= columns.keys():
-        columns["source"], optional = ("paragraphs", *columns["source"]), (*optional, "question", "answer")
+        columns.update(source=("paragraphs", "context_text", *columns["source"]), question=("question", "qas"))
+        optional = (*optional, "question", "answer")
     source = choose_split(path, config.data_split, dataset_of(config).files)
     return read_records(source, columns, optional=tuple(optional), **reading | {"skip_bad": bad})
 
 
 def questions_of(record: Record) -> list[Record]:
-    """Return a record for each question of an article, or else the record itself."""
-    if not isinstance(record.value.get("source"), list) or "question" in record.value:
+    """Return a record for each question of an article or a paragraph, or else the record itself."""
+    source, asked = record.value.get("source"), record.value.get("question")
+    if isinstance(asked, list):
+        paragraphs = [{"context": source, "qas": asked}]
+    elif isinstance(source, list) and asked is None:
+        paragraphs = listed({"paragraphs": source}, "paragraphs", dict)
+    else:
         return [record]
     questions = []
-    for paragraph in listed({"paragraphs": record.value["source"]}, "paragraphs", dict):
+    for paragraph in paragraphs:
         if (context := paragraph.get("context")) is None:
             raise record.error("a paragraph has no context")
         for each in listed(paragraph, "qas", dict):
             fields = each | {"source": context, "answer": each.get("answers", each.get("answer"))}
-            questions.append(record._replace(value=fields))
+            questions.append(record._replace(value={"question": each.get("query_text")} | fields))
     return questions
 
 
@@ -95,7 +101,7 @@ def _answers(cell: object) -> list[object]:
 def texts_of(record: Record, task: Task, config: SharedConfig) -> list[ExampleTexts]:
     """Return a record's examples: one for each distinct answer, but only one for equal prompts to generate from.
 
-    A question without an answer gives none, unless it is to be answered.
+    A question that is blank, as a few of CMRC's are, or has no answer gives none, unless it is to be answered.
     """
     dataset, inputs, outputs = dataset_of(config), set(fields_of(task.parts)), set(fields_of(task.target))
     needed = inputs | outputs if config.training else inputs
@@ -107,12 +113,14 @@ def texts_of(record: Record, task: Task, config: SharedConfig) -> list[ExampleTe
     def text(example: Record, field: str) -> str:
         if field in needed and example.value.get(field) is None:
             raise record.error(f"{field} is missing. Name its column with --column {field}=NAME, or columns= in Python")
-        return dataset.clean(example.text(field, blank=field not in needed), field in outputs)
+        return dataset.clean(example.text(field, blank=field not in needed or field == "question"), field in outputs)
 
     found: dict[tuple[str, ...], dict[str, None]] = {}
     for variant in variants:
         example = record._replace(value=variant)
         example = record._replace(value={field: text(example, field) for field in sorted(inputs | outputs)})
+        if config.training and example.value.get("question") == "":
+            return []
         *parts, target = (str(part) for part, _ in fill((*task.parts, task.target), example))
         found.setdefault(tuple(parts), {}).update({target: None} if all(map(example.value.get, outputs)) else {})
     if config.training:

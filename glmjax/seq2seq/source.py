@@ -1,5 +1,6 @@
 """From files or data sets to tokenized examples."""
 
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -25,6 +26,8 @@ from glmjax.seq2seq.tasks import TASKS
 
 BLANK_MARK = "<blank>"
 _SPACED_MARK = re.compile(rf"\s*{BLANK_MARK}")
+_UNSPACED = re.compile("[\\u0e00-\\u0eff\\u3040-\\u30ff\\u3400-\\u9fff]")
+"""Thai, Lao, Japanese and Chinese, which put no spaces between words."""
 _CHUNK = 4096
 _Chunk = list[tuple[Record, ExampleTexts]]
 
@@ -46,6 +49,7 @@ class _Reading:
         self.config, self.tokenizer, self.bad = config, tokenizer, bad
         self.origins, self.left_out = RecordOrigins(), LeftOut()
         self.references: list[tuple[str, ...]] = []
+        self.decode = functools.cache(tokenizer.decode)
         find, ids = tokenizer.vocabulary.find, config.ids
         known = {"[SEP]": (ids.sep, find("[SEP]", "sep_token")), "[UNK]": (ids.unk, find("[UNK]", "unk_token"))}
         self.tokens = {
@@ -86,13 +90,23 @@ class _Reading:
                 self.keep(record, each)
         return join(sources, answers)
 
+    def short_words(self, ids: list[int]) -> Iterator[list[int]]:
+        """Make each token a word, but keep together those of one character, which has 4 bytes at most."""
+        first = 0
+        for stop in range(1, len(ids) + 1):
+            text = self.decode(tuple(ids[first:stop])).strip()
+            if (text and "\ufffd" not in text) or stop == len(ids) or stop - first > 4:
+                yield ids[first:stop]
+                first = stop
+
     def words(self, chunk: _Chunk) -> Words:
         texts = [each.parts[0].split() for _, each in chunk]
         distinct = list(dict.fromkeys(itertools.chain.from_iterable(texts)))
         encoded = encode_with(self.tokenizer, [f" {word}" for word in distinct], self.tokens)
-        ids, kept = dict(zip(distinct, encoded, strict=True)), []
+        pairs, kept = zip(distinct, encoded, strict=True), []
+        found = {word: list(self.short_words(ids)) if _UNSPACED.search(word) else [ids] for word, ids in pairs}
         for (record, each), text in zip(chunk, texts, strict=True):
-            if any(words := [ids[word] for word in text]):
+            if any(words := [ids for word in text for ids in found[word]]):
                 kept.append(words)
                 self.keep(record, each)
             else:
@@ -142,8 +156,8 @@ def load(
     reads a "source". For its "test" split, that marks each blank by `<blank>`, and "target" is the whole text.
 
     Args:
-        path: Any source of records, SQuAD's or CMRC's JSON, a .source file beside its .target, or one of the
-            original's data folders. Of a source with splits, the config's is read.
+        path: Any source of records, SQuAD's or CMRC's JSON, a .source file beside its .target, or a folder
+            of these. Of a source with splits, the config's is read.
         tokenizer: A tokenizer or its path. None takes the built-in one, for trials.
         reading: The options of `read_records`, such as `columns`. A bad record is an error, unless `skip_bad` is set.
 

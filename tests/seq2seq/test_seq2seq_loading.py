@@ -139,12 +139,18 @@ def test_answers_in_any_shape(answers, shape):
     assert [answer for _, answer in found] == [f" {each}" for each in answers]
 
 
-def test_xsum_as_published(tmp_path):
-    story = "[SN]URL[SN]\nx\n\n[SN]FIRST-SENTENCE[SN]\nShort.\n\n[SN]RESTBODY[SN]\nOne.\nTwo.\n"
-    write(tmp_path, {"XSum-TRAINING-DEV-TEST-SPLIT-90-5-5.json": '{"validation": ["7"]}', "7.summary": story})
-    assert read(tmp_path, "xsum", split="dev")[0] == [("<ENC><MASK> Content: One. Two.", " Short.")]
-    with pytest.raises(ValueError, match="no list of stories under 'train'"):
-        read(tmp_path, "xsum")
+def test_cmrc_in_its_own_layout_with_its_numbers_and_blank_questions():
+    qas = [{"query_text": "几号？", "answers": ["4.9", 4.9, 7.0]}, {"query_text": " ", "answers": ["雨"]}]
+    paragraphs = [{"context_id": "DEV_0", "context_text": "雨。", "qas": qas, "title": "雨"}]
+    with pytest.warns(CutWarning, match="1 example is left out"):
+        found, _ = read(paragraphs, "cmrc")
+    assert found == [("<ENC>问题：几号？答案：<MASK>雨。", answer) for answer in (" 4.9", " 7.0")]
+    assert read(paragraphs, "cmrc", split="dev")[1].references == [("4.9", "7.0"), ("雨",)]
+
+
+def test_text_without_spaces_has_many_words_of_whole_characters():
+    words = read([{"text": "下龘了 at noon"}], "infill")[1].take(np.array([0]))
+    assert (np.flatnonzero(words.starts).tolist(), words.word_counts.tolist()) == ([0, 2, 5, 6, 9], [5])
 
 
 def test_cuts_are_reported_and_an_example_without_room_is_a_bad_record():
