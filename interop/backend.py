@@ -20,7 +20,7 @@ from glmjax.host.loader import Loader
 from glmjax.host.loader.arguments import BatchShape
 from glmjax.interop.arrays import on_host
 
-_TOKENS_AT_ONCE, _STEPS_AT_ONCE = 2**17, 8
+_TOKENS_AT_ONCE, _BATCHES_AT_ONCE = 2**17, 8
 """The most that `collate_each` builds in one call: a few megabytes. More is no faster."""
 
 
@@ -79,7 +79,7 @@ def _collate_stage(loader: Loader, shape: BatchShape, indices: range, device: ja
     config, pack, batch_size = shape
     size, count = batch_size // (loader.world_size * loader.accumulation), 1
     if pack is not None and device is None and not recipe_of(config).random:  # a key belongs to one step
-        count = min(_TOKENS_AT_ONCE // (size * int(np.max(pack))), _STEPS_AT_ONCE, len(loader))
+        count = min(_TOKENS_AT_ONCE // (size * int(np.max(pack))), _BATCHES_AT_ONCE, len(loader))
     if count <= 1:
         return (collate_at(loader, index, device) for index in indices)
     joined = (on_host(collate_on(None, config, rows, None)) for rows in loader.read_joined(indices, count))

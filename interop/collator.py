@@ -91,7 +91,7 @@ def _one_group(config: Config, size: int) -> Config:
 
 @functools.lru_cache(maxsize=16)
 def _keys(seed: int, block: int) -> np.ndarray:
-    """Return the keys that a `Loader` gives a block of steps. Many cost as little as one."""
+    """Return the keys that a `Loader` gives a block of steps, one for each batch here. Many cost as little as one."""
     return order.step_keys(seed, block * _KEYS_AHEAD + np.arange(_KEYS_AHEAD))
 
 

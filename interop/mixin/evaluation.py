@@ -40,7 +40,7 @@ class Evaluating(Scoring):
             dataloader = self._predicting_feed(dataloader.loader)
         self._loss_and_weight = torch.zeros(2, dtype=torch.float64)
         self.gather_function = self._gather_real_rows
-        self.accelerator.gradient_state._add_dataloader(dataloader)  # batch_eval_metrics asks it for the last step
+        self.accelerator.gradient_state._add_dataloader(dataloader)  # batch_eval_metrics asks it for the last batch
         try:
             output = super().evaluation_loop(
                 dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix

@@ -37,9 +37,9 @@ def check_references(loader: Loader) -> None:
             )
 
 
-def generation_columns(loader: Loader, export: Export, step: int, batch: AnyBatch) -> Columns:
+def generation_columns(loader: Loader, export: Export, index: int, batch: AnyBatch) -> Columns:
     """Return "prompts" for `generate`, their "references", and under "scored" the columns for a loss, if any."""
-    rows = loader[step][0]
+    rows = loader[index][0]
     if batch.labels_in_place or batch.packed:
         raise ValueError("predict_with_generate needs examples with a prompt and an answer, not text to pre-train on")
     prompts = dataclasses.replace(batch, for_generation=True)

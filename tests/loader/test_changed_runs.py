@@ -7,8 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from glmjax import Loader, Mixture
+from glmjax import Loader, Mixture, mlm
 from tests.loader.sources import GLM, PLAIN, Numbered, assert_same, corpus
+
+pytestmark = pytest.mark.filterwarnings("ignore:the rows of the new length")
 
 A, B, C = (corpus(seed=seed) for seed in range(3))
 TWO, THREE = {"web": A, "books.txt": B}, {"web": A, "books.txt": B, "code": C}
@@ -34,6 +36,8 @@ def follow_advice(loader, state):
     if stages := options.pop("stages", None):
         sources = dict(zip(loader.source.names, loader.source.sources, strict=True))
         options["source"] = Mixture(sources, stages=stages, temperature=loader.source.temperature)
+    if "steps= in place of any epochs=" in str(refusal.value):
+        options |= {"epochs": None, "steps": 99}
     return loader.replace(**options), str(refusal.value)
 
 
@@ -83,6 +87,8 @@ def test_a_step_that_has_begun_counts():
             {"batch_size": 8, "config": LONG},
             "config={0: config.replace(seq_length=8), 5: config} and batch_size={0: 4, 5: 8}",
         ),
+        ({"epochs": 2}, {"source": Mixture(TWO), "epochs": 2}, "weights and steps= in place of any epochs="),
+        ({"source": Mixture(TWO)}, {"source": Mixture(TWO), "config": LONG, "epochs": 1}, "in place of any epochs="),
         ({"pack": 16}, {"pack": 64}, "with pack={0: 16, 5: 64}"),
     ],
 )
@@ -147,6 +153,48 @@ def test_the_tasks_weights_change_too():
     assert run(stages={0: [3, 1], 5: [1, 3]}).resume(state) == 5
     with pytest.raises(ValueError, match=r"the tasks' stages=\{0: \[3, 1\], 5: \[1, 3\]\}"):
         run(weights=[1, 3]).resume(state)
+
+
+def as_released(state, **settings):
+    """Return a state with the settings that the last release stated otherwise."""
+    return state | {"run": {name: value for name, value in state["run"].items() if name != "blanks"} | settings}
+
+
+def test_an_evaluation_packs_by_blank_seed_which_restores_a_released_one():
+    valid = Loader(A, SHORT.replace(seq_length=64), 4, pack=64, split="1,1", part="valid")
+    reseeded, restored = valid.replace(seed=5), valid.replace(seed=5, blank_seed=5)
+    assert_same(list(reseeded), list(valid))
+    assert reseeded.resume(valid.state(2)) == 2 == reseeded.replace(pack=None).resume(valid.replace(pack=None).state(2))
+    state = as_released(valid.state(2), seed=5, blank_seed=7)
+    with pytest.raises(ValueError, match="give blank_seed=5"):
+        reseeded.resume(state)
+    assert restored.resume(state) == 2 and restored.origins(0) != valid.origins(0)
+    trained = Loader(A, PLAIN, 4, pack=64, seed=5, order="sequential")  # as an evaluation was
+    assert restored.replace(valid_data=A).origins(0) == trained.origins(0)
+
+
+def test_a_released_evaluation_resumes_if_only_its_blanks_change():
+    valid = Loader(A, mlm.preset("bert", seq_length=64), 4, seed=5, split="1,1", part="valid")
+    with pytest.warns(UserWarning, match="an evaluation's blanks are now the same in every run"):
+        assert valid.resume(as_released(valid.state(2), seed=5)) == 2
+    shuffled, cut_anew = valid.replace(order="shuffle"), valid.replace(config=GLM)
+    with pytest.raises(ValueError, match="differ: seed was 6 and is 5"):
+        shuffled.resume(as_released(shuffled.state(2), seed=6))
+    with pytest.raises(ValueError, match="start it again at step 0"):
+        cut_anew.resume(as_released(cut_anew.state(2), seed=5))
+
+
+def test_a_released_run_of_sampled_text_and_tasks_in_order_is_restored():
+    tasks = Numbered(99), PLAIN
+    usual = Loader(A, GLM.replace(multi_task_ratio=0.5), 4, tasks=tasks, steps=9)
+    in_order = usual.replace(order="sequential")
+    state = as_released(in_order.state(5), order="sequential")
+    for loader in (in_order, usual.replace(order="sampled")):
+        with pytest.raises(ValueError, match=r"tasks=\(source, config, 'sequential'\)"):
+            loader.resume(state)
+    restored = usual.replace(order="sampled", tasks=(*tasks, "sequential"))
+    assert restored.resume(state) == 5
+    assert_same(list(restored), [(in_order if usual.config_at(n) == PLAIN else usual)[n] for n in range(9)])
 
 
 JSON = st.recursive(

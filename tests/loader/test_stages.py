@@ -115,6 +115,10 @@ def test_one_stage_or_a_stage_that_changes_nothing_is_the_plain_loader():
     staged = Loader(Mixture(SOURCES, stages={0: [3, 0, 1], 2: [6, 0, 2]}), {0: PLAIN}, {0: 4, 3: 4}, pack={0: None})
     assert_same([staged[step] for step in range(6)], [plain[step] for step in range(6)])
     assert repr(staged) == repr(plain) != repr(plain.replace(batch_size={0: 4, 10**6: 8}))
+    for count in (1, 2):
+        sources, rest = [TEXT] * count, [0] * (count - 1)
+        alone = Loader(Mixture(sources, stages={0: [*rest, 1], 2: [*rest, None]}), PLAIN, {0: 4, 3: 8})
+        assert alone.replace(source=Mixture(sources, [*rest, 1])).resume(alone.state(5)) == 5
 
 
 def test_tasks_and_text_each_go_on_through_the_stages():
@@ -160,10 +164,42 @@ def test_text_in_order_goes_on_at_the_next_token_when_the_length_changes(config)
 
 def test_shuffled_text_goes_on_at_the_same_fraction_of_its_epoch():
     short, long = PLAIN.replace(seq_length=10), PLAIN.replace(seq_length=20)
-    loader = Loader(TEXT, {0: short, 20: long, 25: short}, 1)
-    for config, steps, shift in ((long, range(20, 25), -10), (short, range(25, 70), 5)):
-        plain = Loader(TEXT, config, 1)
-        assert_same([loader[step][0] for step in steps], [plain[step + shift][0] for step in steps])
+    with pytest.warns(UserWarning, match="at step 20 repeat about 32% of their text"):
+        loader = Loader(TEXT, {0: short, 20: long}, 1)
+    plain = Loader(TEXT, long, 1)
+    assert_same([loader[step][0] for step in range(20, 50)], [plain[step][0] for step in range(10, 40)])
+    assert_same(Loader(TEXT, {0: short, 62: long}, 1, epochs=2)[62][0], plain[31][0])  # an epoch's border
+    Loader(TEXT, {0: short, 82: long}, 1)  # all text is a repeat by then, so there is no warning
+
+
+@settings(max_examples=40, deadline=None)
+@given(
+    st.dictionaries(st.integers(1, 25), st.sampled_from([1, 2, 3]), min_size=1, max_size=3),
+    st.integers(0, 99),
+    st.integers(1, 3),
+)
+def test_shuffled_text_goes_on_exactly_in_rows_that_divide_the_old_ones(divisors, seed, size):
+    configs = {0: (config := PLAIN.replace(seq_length=216))}
+    for step in sorted(divisors):
+        config = config.replace(seq_length=config.seq_length // divisors[step], eod_mask_loss=not config.eod_mask_loss)
+        configs[step] = config
+    loader = Loader(Corpus.from_lists([range(1, 2000 + seed)]), configs, size, seed=seed, epochs=2)
+    rows = [row[1:length] for rows, _ in loader for row, length in zip(rows.tokens, rows.lengths, strict=True)]
+    assert (np.sort(np.concatenate(rows).reshape(2, -1)) == [0, *range(2, 2000 + seed)]).all()
+    assert min(map(len, rows[:-size])) > 0
+
+
+def test_a_length_that_pack_overrules_is_not_dropped_in_silence():
+    with pytest.raises(ValueError, match="give the stages in pack="):
+        Loader(TEXT, {0: PLAIN.replace(seq_length=16), 5: PLAIN}, 2, pack=16)
+    with pytest.warns(UserWarning, match="seq_length has no effect.* or give pack=64"):
+        saved = Loader(TEXT, PLAIN.replace(seq_length=64), 2, pack=16).state(3)
+    configs = {0: PLAIN.replace(seq_length=15), 5: PLAIN.replace(seq_length=64)}
+    assert (
+        Loader(TEXT, PLAIN, 2, pack=16).resume(saved)
+        == 3
+        == Loader(TEXT, configs, 2, pack={0: 16, 5: 64}).resume(saved)
+    )
 
 
 def test_sampled_rows_draw_anew_when_the_length_changes():

@@ -66,6 +66,11 @@ def _arguments(past: Past, then: Flat, plan: Flat, until: int, changed: set[str]
         return [f"the tasks' {text}" for text in texts if text]
     texts.append(argument("batch_size", lambda each: repr(each.get("batch_size"))))
     texts.append(argument("pack", lambda each: repr(each.get("pack"))))
+    weights, config, _, pack = texts
+    if sources.epochs and (weights or ((config or pack) and not sources.may_cut_epochs_anew)):
+        if sources.made_exact and sources.order == "shuffle":  # without epochs, its rows would be sampled
+            raise _NoStage
+        texts.append("steps= in place of any epochs=")
     return [text for text in texts if text]
 
 

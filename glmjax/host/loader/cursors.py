@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from glmjax.host.loader.ids import CheckedReader
-from glmjax.host.loader.order import Order, SampledOrder
+from glmjax.host.loader.joined import JoinedRows
+from glmjax.host.loader.order import Order, PartsOrder, SampledOrder
 from glmjax.host.loader.packed import PackedDocuments, PackedRows
 from glmjax.host.loader.readers import Reader
 
@@ -39,32 +40,58 @@ ReadFrom = Callable[[int, int], Reader]
 """Opens a corpus's text from a document, and a token in it, to its end."""
 
 
-def continued(earlier: OpenSource, later: OpenSource, read_from: ReadFrom | None) -> OpenSource:
+def continued(earlier: OpenSource, later: OpenSource, read_from: ReadFrom | None) -> tuple[OpenSource, float]:
     """Return `later`, which cuts the same data otherwise, at the place where `earlier` stopped.
 
-    Packed rows, and text in its stored order, go on with exactly what is unread. A shuffle leaves of joined text only
-    scattered pieces, too short for longer rows, so it goes on at the same fraction of the epoch.
+    It goes on with exactly what is unread, if that can fill its rows. A shuffle leaves only scattered pieces of joined
+    text, so rows that are longer, or do not divide them, go on at the same fraction of the epoch. The second result is
+    the share of their text that the epoch has had already.
     """
     order = earlier.order
     if order.kind == "random" or isinstance(order, SampledOrder):  # a position only seeds its row
-        return later._replace(start=earlier.start)
+        return later._replace(start=earlier.start), 0
     present, size = earlier.rest or earlier, later.order.longest_shard
-    done = present.start % present.order.size
-    packed = isinstance(_plain(later.reader), PackedRows | PackedDocuments)
-    in_order = order.kind == "sequential" and order.shards == 1
-    if not (earlier.rest or done) or not (packed or (in_order and read_from)):
-        return later._replace(start=-(-earlier.start * size // order.longest_shard))
-    left = present.order.size - done
+    left = present.order.size - present.start % present.order.size
+    if not earlier.start % order.longest_shard and not earlier.rest:
+        return later._replace(start=earlier.start // order.longest_shard * size), 0
+    if isinstance(_plain(later.reader), PackedRows | PackedDocuments):
+        rest = _once(later, present, _repacked(later.reader, present.reader, _next_rows(present, left)))
+    elif order.kind == "sequential" and order.shards == 1 and read_from:
+        rest = _once(later, present, _text_from(present.reader, _next_rows(present, 1), read_from))
+    elif (parts := _parts(earlier, later)) > 1:
+        rest = later._replace(order=PartsOrder.of(present.order, present.start, parts, size))
+    elif parts:
+        return later._replace(start=earlier.start, rest=earlier.rest and earlier.rest._replace(reader=later.reader)), 0
+    else:
+        scattered = order.kind != "sequential" and size != order.longest_shard
+        read = earlier.start % order.longest_shard / order.longest_shard
+        return later._replace(start=-(-earlier.start * size // order.longest_shard)), read * scattered
     next_epoch = (earlier.start + left) // order.size * size
-    positions = np.arange(present.start, present.start + (left if packed else 1))
-    unread = dataclasses.replace(present.order, epochs=None).numbers(positions, np.zeros_like(positions))
-    rest = _repacked(later.reader, present.reader, unread) if packed else _text_from(present.reader, unread, read_from)
-    if rest is None or not rest.size:
-        return later._replace(start=next_epoch)
+    return later._replace(start=next_epoch - (rest.order.size if rest else 0), rest=rest), 0
+
+
+def _next_rows(source: OpenSource, count: int) -> np.ndarray:
+    positions = np.arange(source.start, source.start + count)
+    return dataclasses.replace(source.order, epochs=None).numbers(positions, np.zeros_like(positions))
+
+
+def _once(later: OpenSource, earlier: OpenSource, reader: Reader | None) -> OpenSource | None:
+    """Return a source that reads each of a reader's rows once, if there are any."""
+    if reader is None or not reader.size:
+        return None
     if isinstance(later.reader, CheckedReader):
-        rest = CheckedReader(rest, later.reader.bound)
-    once = dataclasses.replace(later.order, size=rest.size, stream=present.order.stream.fork("rest"), epochs=None)
-    return later._replace(start=next_epoch - rest.size, rest=later._replace(reader=rest, order=once))
+        reader = CheckedReader(reader, later.reader.bound)
+    order = dataclasses.replace(later.order, size=reader.size, stream=earlier.order.stream.fork("rest"), epochs=None)
+    return later._replace(reader=reader, order=order)
+
+
+def _parts(earlier: OpenSource, later: OpenSource) -> int:
+    """Return how many later rows make up an earlier one, or 0 if the cuts do not line up."""
+    old, new = _plain(earlier.reader), _plain(later.reader)
+    if type(old) is not JoinedRows or type(new) is not JoinedRows or earlier.order.shards > 1:
+        return 0
+    alike = (old.text.gap, old.width - old.stride) == (new.text.gap, new.width - new.stride)
+    return old.stride // new.stride if alike and not old.stride % new.stride else 0
 
 
 def _plain(reader: Reader) -> Reader:

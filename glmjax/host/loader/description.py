@@ -9,7 +9,9 @@ from glmjax.core.vocabulary import LINE_BREAK
 from glmjax.host.corpus import Corpus
 from glmjax.host.examples import Examples
 from glmjax.host.loader import ids
+from glmjax.host.loader.arguments import BatchShape
 from glmjax.host.loader.opening import Sources
+from glmjax.host.loader.order import DRAWN
 from glmjax.host.loader.pipeline import Pipeline, Stage
 from glmjax.host.loader.state import EACH_TOKEN_ONCE, UNSHARDED, Loose
 
@@ -19,15 +21,16 @@ def describe(pipeline: Pipeline) -> dict[str, object]:
     sources, (first, *later) = pipeline.sources, pipeline.stages
     config, mixture, mixed = first.shape.config, sources.mixture, sources.names != (None,)
     data = {name: _source(sources, each, config) for name, each in zip(mixture.names, mixture.sources, strict=True)}
+    unseeded = sources.evaluation and sources.order not in DRAWN and first.shape.pack is None
     run = {
         "data": data if mixed else data["0"],
         "mixture": _shares(pipeline, first) if mixed else None,
         "recipe": recipe_of(config).name,
-        "config": _config(sources, config),
+        "config": _config(sources, first.shape),
         "order": _order(sources, config),
         "split": sources.fractions,
         "batch_size": first.shape.batch_size,
-        "seed": sources.seed,
+        "seed": Loose(sources.seed) if unseeded else sources.seed,
         "part": sources.part,
         "pack": first.shape.pack,
     }
@@ -36,9 +39,9 @@ def describe(pipeline: Pipeline) -> dict[str, object]:
 
 def _later(pipeline: Pipeline, stage: Stage) -> dict[str, object]:
     """Of the config, state what differs from the first. A lone first source is the same with or without a mixture."""
-    config, first = stage.shape.config, pipeline.stages[0].shape.config
-    before, unstated = first.as_dict(), _loose(pipeline.sources, first)
-    free = {*_loose(pipeline.sources, config), *recipe_of(config).loader_settings().model_options}
+    config, first = stage.shape.config, pipeline.stages[0].shape
+    before, unstated = first.config.as_dict(), _loose(pipeline.sources, first)
+    free = {*_loose(pipeline.sources, stage.shape), *recipe_of(config).loader_settings().model_options}
     changed = {name: value for name, value in config.as_dict().items() if value != before[name] or name in unstated}
     return {
         "mixture": _shares(pipeline, stage) if stage.batches.sources[-1].number else None,
@@ -64,18 +67,19 @@ def _order(sources: Sources, config: BaseConfig) -> str | Loose:
     return name + EACH_TOKEN_ONCE if sources.made_exact else name
 
 
-def _loose(sources: Sources, config: BaseConfig) -> set[str]:
+def _loose(sources: Sources, shape: BatchShape) -> set[str]:
     """Name the options that change no batch."""
+    config = shape.config
     examples = [source for source in sources.mixture.sources if isinstance(source, Examples)]
     unread = [set(recipe_of(config).unread_options(source)) for source in examples] or [set()]
-    return {*config.DESCRIPTIONS, *config.idle_options(), *set.intersection(*unread)}
+    return {*config.DESCRIPTIONS, *config.idle_options(), *set.intersection(*unread), *sources.unread_by_packing(shape)}
 
 
-def _config(sources: Sources, config: BaseConfig) -> dict[str, object]:
-    options = config.as_dict()
+def _config(sources: Sources, shape: BatchShape) -> dict[str, object]:
+    options = shape.config.as_dict()
     if ends := options.get("sentence_ends"):
         options["sentence_ends"] = _terminators(sources, ends)
-    return options | {name: Loose(options[name]) for name in _loose(sources, config)}
+    return options | {name: Loose(options[name]) for name in _loose(sources, shape)}
 
 
 def _source(sources: Sources, source: Corpus | Examples, config: BaseConfig) -> dict[str, object]:

@@ -16,13 +16,14 @@ from glmjax.host.loader.arguments import BatchShape, Configs, Pack, choose_order
 from glmjax.host.loader.excerpts import Origin
 from glmjax.host.loader.mixture import DataSource, Mixture
 from glmjax.host.loader.opening import Sources
-from glmjax.host.loader.order import SampledOrder
+from glmjax.host.loader.order import DRAWN, SampledOrder
 from glmjax.host.loader.pipeline import MAX_ROWS
 from glmjax.host.loader.resuming import Identity
 from glmjax.host.loader.sharding import to_global
 from glmjax.host.loader.stages import Stages
+from glmjax.host.loader.state import Loose
 from glmjax.host.loader.steps import ByStep, refuse_either
-from glmjax.host.loader.tasks import open_pipelines
+from glmjax.host.loader.tasks import Tasks, open_pipelines
 
 _OF_TRAINING = {"blank_seed": None, "order": None, "epochs": None, "steps": None, "pass_number": 0}
 """The arguments of a training run that `replace` does not hand on to its evaluation."""
@@ -39,8 +40,8 @@ class Loader:
     `config`, `batch_size` and `pack` may have stages, as in `batch_size={0: 64, 1000: 256}`: see docs/stages.md. The
     attributes `config`, `batch_size` and `local_size` are then those of step 0, which an evaluation keeps throughout.
 
-    An evaluation in the stored order depends on neither `seed` nor `batch_size`. Its blanks follow `blank_seed`, by
-    default 0, and `rows.index` then numbers the rows through the whole pass.
+    An evaluation in the stored order depends on neither `seed` nor `batch_size`. Its blanks and its packing follow
+    `blank_seed`, by default 0. With blanks, `rows.index` numbers the rows through the whole pass.
 
     Args:
         source: A `Corpus`, the examples from a recipe's `load`, or a `Mixture` of either.
@@ -50,6 +51,7 @@ class Loader:
             RANK and WORLD_SIZE, or from RANK_ID and RANK_SIZE.
         accumulation: Cuts each step into so many micro-batches.
         order: "shuffle" anew each epoch, "sequential", "random" with replacement, or Transformer-XL's "lanes".
+            "sampled" draws GLM's rows from random places, which is its default in training without `epochs`.
         epochs, steps: Where the run ends. By default training has no end, while evaluation and
             "sequential" make one pass. Filler rows complete the last batch.
         pass_number: Which pass over a run that ends, from 0. Each has the `epochs`, or else the `steps`, that
@@ -58,7 +60,8 @@ class Loader:
         split: Such as "949,50,1". By default the config's, if it has one.
         valid_data, test_data: A source that takes the place of that part of the split.
         pack: Packs examples or a causal run's documents into rows of this length; for CPM-2, also (encoder, decoder).
-        tasks: For GLM's `multi_task_ratio`, a pair of the tasks' source and their config. See `config_at`.
+        tasks: For GLM's `multi_task_ratio`, the tasks' source and their config, and then their order, if it is not
+            the run's. See `config_at`.
 
     >>> from glmjax import Corpus, causal
     >>> corpus = Corpus.from_lists([[11, 12, 13], [21, 22]])
@@ -88,7 +91,7 @@ class Loader:
         valid_data: DataSource | Mixture | None = None,
         test_data: DataSource | Mixture | None = None,
         pack: Pack | Mapping[int, Pack] = None,
-        tasks: tuple[DataSource | Mixture, Configs] | None = None,
+        tasks: Tasks | None = None,
     ) -> None:
         given = {name: value for name, value in locals().items() if name != "self"}
         given |= {name: dict(value) for name, value in given.items() if isinstance(value, Mapping)}
@@ -109,10 +112,11 @@ class Loader:
             for shape in shapes.values
         )
         fixed_blanks = self.evaluation and recipe.random
-        usual = 0 if fixed_blanks else self.seed
+        fixed_packing = self.evaluation and order not in DRAWN and shapes.at(0).pack is not None
+        usual = 0 if fixed_blanks or fixed_packing else self.seed
         self.blank_seed = usual if blank_seed is None else checks.integer("blank_seed", blank_seed, high=2**64 - 1)
         self.pass_number = checks.integer("pass_number", pass_number) * (not self.evaluation)
-        data_seed = self.seed if order in ("shuffle", "random") else usual
+        data_seed = self.seed if order in DRAWN else self.blank_seed if fixed_packing else usual
         shards = 1 if self.evaluation else settings.shards  # with shards, a row's place depends on the batch size
         first_epoch = self.pass_number * (epochs or 0)
         sources = Sources(
@@ -261,6 +265,8 @@ class Loader:
         }
         if self._planner.fixed_blanks:
             others["blanks"] = "by row of the pass"
+        elif self.evaluation:  # it has no blanks
+            others["blank_seed"] = Loose(others["blank_seed"])
         if self.pass_number:
             others["pass"] = {"number": self.pass_number, "epochs": self._main.sources.epochs, "steps": self.steps}
         return Identity(self._planner.pipelines, others, self._planner.first_step)

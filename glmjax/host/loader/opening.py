@@ -1,6 +1,9 @@
 """Checks each source against a config, and opens the reader and the order that they ask for."""
 
 import dataclasses
+import warnings
+
+import numpy as np
 
 from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, BaseConfig
@@ -51,6 +54,11 @@ class Sources:
         self._parts: dict[int, split.Subset] = {}
         self._opened: dict[tuple[int, BaseConfig, Pack], tuple[OpenSource, int]] = {}
 
+    @property
+    def may_cut_epochs_anew(self) -> bool:
+        """Whether an epoch keeps its meaning when the config or `pack` changes."""
+        return len(self.names) == 1 and not self.sampled and self.order != "random"
+
     def open(self, number: int, shape: BatchShape) -> OpenSource:
         """Return a source at its beginning. Stages with the same config and `pack` get the same object."""
         return self._open(number, shape)[0]
@@ -70,6 +78,26 @@ class Sources:
             return self._exact(recipe_of(config).reader(Documents(corpus, rest, self._stream(number), self.shards)))
 
         return read_from
+
+    def unread_by_packing(self, shape: BatchShape) -> set[str]:
+        """Name the options that `pack` takes the place of."""
+        documents = shape.pack is not None and isinstance(self.mixture.sources[0], Corpus)
+        return {"seq_length"} & shape.config.defaults().keys() if documents else set()
+
+    def check_lengths(self, shapes: list[BatchShape]) -> None:
+        """Object to a `seq_length` that `pack` overrules. It may leave out a row's last id, which is only a target."""
+        if not self.unread_by_packing(shapes[0]):
+            return
+        lengths, packs = {shape.config.as_dict()["seq_length"] for shape in shapes}, {shape.pack for shape in shapes}
+        if not (unmet := max((length for length in lengths if not {length, length + 1} & packs), default=0)):
+            return
+        message = "seq_length has no effect, since pack= gives the length of packed rows"
+        if len(lengths) > 1:
+            raise ValueError(f"{message}; omit it, and give the stages in pack=, as in pack={{0: 512, 1000: 4096}}")
+        if unmet != shapes[0].config.defaults()["seq_length"] and unmet > np.max(list(packs)):
+            warnings.warn(
+                f"{message}; omit it, which changes no batch, or give pack={unmet} for rows that long", stacklevel=5
+            )
 
     def _stream(self, number: int) -> Stream:
         return Stream.from_seed(self.seed).fork(self.purpose, number)

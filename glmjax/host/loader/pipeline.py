@@ -1,6 +1,6 @@
 """Lays the stages of a run end to end, so that each source goes on where it stopped."""
 
-import bisect
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ from glmjax.host.loader.stages import Stages, all_starts
 
 MAX_ROWS = 2**62
 """How many rows a run without end has."""
+_FEW_REPEATS = 0.01
+"""The share of an epoch's text that a change of length may repeat without a warning."""
 
 
 class Stage(NamedTuple):
@@ -32,12 +34,16 @@ class Pipeline:
 
     Args:
         own_steps: Says how many of the steps before a given one are this pipeline's.
+
+    Attributes:
+        at: Returns the stage of a step of the run.
     """
 
     def __init__(self, sources: Sources, shapes: Stages[BatchShape], own_steps: Callable[[int], int]) -> None:
         self.sources, self.shapes = sources, shapes
         self.stages: list[Stage] = []
         self._cursors: dict[int, OpenSource] = {}
+        self._repeats: list[str] = []
         self._fillers: dict[tuple[Reader, ...], BaseRows] = {}
         weights = sources.mixture.stages if sources.epochs is None else Stages({0: (None,) * len(sources.names)})
         starts = all_starts(shapes, weights)
@@ -47,17 +53,15 @@ class Pipeline:
             self._add_stage(start, own_steps(start), shapes.at(start), numbers)
         for number in sorted(set(range(len(sources.names))) - self._cursors.keys()):
             sources.open(number, shapes.at(0))  # to check it
-        self._starts = [stage.start for stage in self.stages]
+        self.at = Stages({stage.start: stage for stage in self.stages}).at
         self._check_order()
-
-    def at(self, step: int) -> Stage:
-        """Return the stage of a step of the run."""
-        return self.stages[bisect.bisect_right(self._starts, step) - 1]
-
-    @property
-    def cut_anew(self) -> bool:
-        """Whether the config or `pack` ever changes."""
-        return len({(shape.config, shape.pack) for shape in self.shapes.values}) > 1
+        sources.check_lengths(shapes.values)
+        for repeats in self._repeats[:1]:
+            warnings.warn(
+                f"{repeats}, since a shuffle leaves only scattered pieces of it. Causal rows with pack=, and any with "
+                "order='sequential', go on with exactly the unread text",
+                stacklevel=4,
+            )
 
     @property
     def steps(self) -> int | None:
@@ -69,6 +73,8 @@ class Pipeline:
 
     def quotas(self, start: int, numbers: list[int], sizes: list[int]) -> tuple[int, ...]:
         """Return the shares of some sources. By size they are whole rows, so that all end an epoch together."""
+        if len(numbers) == 1 < len(self.sources.names):
+            return (PERIOD,)
         mixture, rows = self.sources.mixture, tuple(-(-size // self.sources.shards) for size in sizes)
         if self.sources.epochs is None and (not mixture.by_size(start) or sum(rows) > PERIOD):
             by_number = dict(zip(numbers, sizes, strict=True))
@@ -89,23 +95,27 @@ class Pipeline:
         if self.stages:
             _, last_shape, last = self.stages[-1]
             same_sources = [each.number for each in last.sources] == [each.number for each in opened]
-            if same_sources and (last_shape, last.quotas) == (shape, shares):
+            if same_sources and last_shape == shape and (last.quotas == shares or len(shares) == 1):
                 return
             position = last.position(first_step)
             self._cursors |= {source.number: source for source in last.sources_at(first_step)}
-        placed = [self._placed(source, shape) for source in opened]
+        placed = [self._placed(source, shape, start) for source in opened]
         if max(source.start for source in placed) > MAX_ROWS:
             raise ValueError(f"the stage at step {start} begins after more than 2**62 rows of its length")
         self._cursors |= {source.number: source for source in placed}
         lanes = shape.batch_size // self.sources.shards
         self.stages.append(Stage(start, shape, BatchReader(placed, shares, lanes, first_step, position, self._fillers)))
 
-    def _placed(self, source: OpenSource, shape: BatchShape) -> OpenSource:
+    def _placed(self, source: OpenSource, shape: BatchShape, start: int) -> OpenSource:
         """Move a source from its beginning to where the earlier stages left it."""
         earlier = self._cursors.get(source.number, source)
         if earlier.reader is source.reader:
             return earlier
-        return continued(earlier, source, self.sources.text_from(source.number, shape.config))
+        later, share = continued(earlier, source, self.sources.text_from(source.number, shape.config))
+        # Past its first epoch, a run without epochs repeats all text anyway.
+        if share * (1 - share) >= _FEW_REPEATS and (self.sources.epochs or later.start < later.order.longest_shard):
+            self._repeats.append(f"the rows of the new length at step {start} repeat about {share:.0%} of their text")
+        return later
 
     def _check(self, starts: list[int]) -> None:
         sizes, shards = [shape.batch_size for shape in self.shapes.values], self.sources.shards
@@ -128,7 +138,8 @@ class Pipeline:
                 f"order='lanes' needs one source with a row for each of batch_size={shape.batch_size} lanes, "
                 f"got sources of {[sources.open(n, shape).order.size for n in range(len(sources.names))]} rows"
             )
-        if sources.epochs and self.cut_anew and (several or sources.sampled or sources.order == "random"):
+        cuts = {(each.config, each.pack) for each in self.shapes.values}
+        if sources.epochs and len(cuts) > 1 and not sources.may_cut_epochs_anew:
             raise ValueError(
                 "a Mixture or a random order has no epoch once the config or pack changes; give steps=, and no epochs="
             )

@@ -16,7 +16,7 @@ from glmjax.host.loader.interleave import interleave
 from glmjax.host.loader.order import step_keys
 from glmjax.host.loader.pipeline import Pipeline, Stage
 
-_ROWS_AHEAD, _STEPS_AHEAD = 8192, 128
+_ROWS_AHEAD, _BATCHES_AHEAD = 8192, 128
 
 
 class MicroBatch(NamedTuple):
@@ -79,7 +79,7 @@ class Planner:
         if stride != last_stride or stride <= 0:
             return self._plan(range(index, index + 1))[index]
         wanted = next(self.by_stage(range(index, self.steps * self.accumulation, stride)))
-        self._ahead = ahead = self._plan(wanted[: self._steps_ahead(index)])
+        self._ahead = ahead = self._plan(wanted[: self._batches_ahead(index)])
         return ahead[index]
 
     def _checked(self, index: int) -> int:
@@ -119,7 +119,7 @@ class Planner:
         """Yield the rows of `count` micro-batches of one stage at once. The last one repeats to fill up."""
         assert len(self.pipelines) == 1
         stage, local_size = self.main_stage(wanted.start), self.local_size(wanted.start)
-        size = -(-self._steps_ahead(wanted.start) // count) * count
+        size = -(-self._batches_ahead(wanted.start) // count) * count
         for start in range(0, len(wanted), size):
             block = np.array(wanted[start : start + size])
             steps, first_rows = self._locate(np.pad(block, (0, -len(block) % count), "edge"), local_size)
@@ -128,8 +128,8 @@ class Planner:
             for parts, numbers in zip(stage.batches.plan(steps, index, count), joined, strict=True):
                 yield read(stage, parts, numbers)
 
-    def _steps_ahead(self, index: int) -> int:
-        return min(max(_ROWS_AHEAD // self.local_size(index), 1), _STEPS_AHEAD)
+    def _batches_ahead(self, index: int) -> int:
+        return min(max(_ROWS_AHEAD // self.local_size(index), 1), _BATCHES_AHEAD)
 
     def _locate(self, wanted: np.ndarray, local_size: int) -> tuple[np.ndarray, np.ndarray]:
         """Return for each micro-batch its step in the orders, and this rank's first row in that step."""

@@ -61,7 +61,13 @@ class Identity:
         pasts = [Past(prefix, each, then, mixtures, until) for prefix, each in self._pipelines.items()]
         for past in pasts:
             then, now = past.comparable(then, now)
-        notes = state.accept_loose(self._run, then, now, earlier_release=bool(unsaved))
+        notes = [
+            f"{note}. The run goes on with the corrected examples"
+            for note in state.accept_loose(self._run, then, now, earlier_release=bool(unsaved))
+        ]
+        if "blanks" in now and "blanks" not in then and self._keeps_its_rows():
+            then |= {name: now[name] for name in ("blanks", "blank_seed")}
+            notes.append("an evaluation's blanks are now the same in every run. It goes on with those")
         if changed := [*state.changes(then, now), *(moved for past in pasts for moved in past.moved())]:
             remedy = advise(pasts, then, now, self._flat, until)
             raise ValueError(
@@ -69,11 +75,16 @@ class Identity:
             )
         if notes:
             warnings.warn(
-                f"an earlier release saved this state, and {'; '.join(notes)}. The run goes on with the "
-                "corrected examples, which cannot be compared with the saved ones",
+                f"an earlier release saved this state, and {'; '.join(notes)}, which cannot be compared with the "
+                "saved ones",
                 stacklevel=4,
             )
         return step, row
+
+    def _keeps_its_rows(self) -> bool:
+        """Say whether an evaluation has the rows that earlier releases gave it."""
+        main = self._pipelines[""]
+        return not main.sources.made_exact and recipe_of(main.at(0).shape.config).loader_settings().shards == 1
 
 
 def _some(changes: list[str]) -> str:

@@ -11,15 +11,6 @@ from glmjax.core import checks
 VERSION = 1
 EACH_TOKEN_ONCE, UNSHARDED = ", each token once", ", without shards"
 """What follows the order's name if rows that could be sampled are not, and if an evaluation ignores shards."""
-_EVALUATE_ANEW = "an evaluation is now the same in every run, so start it again at step 0"
-_REMEDIES = {
-    ("order", EACH_TOKEN_ONCE): (
-        "order='sampled' gives the earlier batches again; 'sequential' without steps also meant epochs=1"
-    ),
-    ("order", UNSHARDED): _EVALUATE_ANEW,
-    ("blanks", "by row"): _EVALUATE_ANEW,
-}
-"""What to do if a setting has gained some words since the state was saved."""
 _LONGEST_VALUE = 80
 _STAGE = re.compile(r"(?:tasks\.)?stages\.([0-9]{1,19})\.")
 
@@ -74,15 +65,31 @@ def changes(then: Mapping[str, object], now: Mapping[str, object]) -> tuple[str,
     had, has = (set(map(stage_of, each)) | {0} for each in (then, now))
     both = had & has
     return (
-        *(_change(name, then.get(name), now.get(name)) for name in changed if stage_of(name) in both),
+        *(_change(name, then, now) for name in changed if stage_of(name) in both),
         *(f"the stage at step {step} is {'new' if step in has else 'gone'}" for step in sorted(had ^ has)),
     )
 
 
-def _change(name: str, then: object, now: object) -> str:
-    gained = (key for key in _REMEDIES if key[0] == name and key[1] in str(now) and key[1] not in str(then))
-    remedy = "".join(f" ({_REMEDIES[key]})" for key in gained)
-    return f"{name} was {then!r:.100} and is {now!r}{remedy}"
+def _change(name: str, then: Mapping[str, object], now: Mapping[str, object]) -> str:
+    remedy = _remedy(name, then, now)
+    return f"{name} was {then.get(name)!r:.100} and is {now.get(name)!r}" + f" ({remedy})" * bool(remedy)
+
+
+def _remedy(name: str, then: Mapping[str, object], now: Mapping[str, object]) -> str:
+    """Say what to write, if the same arguments gave the saved setting in an earlier release."""
+    old, new = str(then.get(name)), str(now.get(name))
+    if name == "order" and EACH_TOKEN_ONCE in new and EACH_TOKEN_ONCE not in old:
+        if (of_tasks := then.get("tasks.order")) is not None:
+            return f"order='sampled' with tasks=(source, config, {of_tasks!r:.20}) gives the earlier batches again"
+        return "order='sampled' gives the earlier batches again; 'sequential' without steps also meant epochs=1"
+    if name == "tasks.order" and name in then and name in now:
+        return f"give tasks=(source, config, {'sampled' if EACH_TOKEN_ONCE in new else old!r:.20})"
+    if (name == "order" and UNSHARDED in new and UNSHARDED not in old) or (name == "blanks" and name not in then):
+        return "an evaluation is now the same in every run, so start it again at step 0"
+    evaluation = now.get("part") in ("valid", "test") or now.get("config.phase", "train") != "train"
+    if name == "seed" and evaluation and now.get("pack") and now.get("order") == "sequential":
+        return f"an evaluation packs its rows by blank_seed, so give blank_seed={old:.20}"
+    return ""
 
 
 def read(state: object) -> tuple[dict[str, object], int, int]:
