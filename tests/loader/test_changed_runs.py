@@ -164,7 +164,7 @@ def test_an_evaluation_packs_by_blank_seed_which_restores_a_released_one():
     valid = Loader(A, SHORT.replace(seq_length=64), 4, pack=64, split="1,1", part="valid")
     reseeded, restored = valid.replace(seed=5), valid.replace(seed=5, blank_seed=5)
     assert_same(list(reseeded), list(valid))
-    assert reseeded.resume(valid.state(2)) == 2 == reseeded.replace(pack=None).resume(valid.replace(pack=None).state(2))
+    assert reseeded.resume(valid.state(2)) == 2
     state = as_released(valid.state(2), seed=5, blank_seed=7)
     with pytest.raises(ValueError, match="give blank_seed=5"):
         reseeded.resume(state)

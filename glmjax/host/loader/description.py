@@ -11,7 +11,6 @@ from glmjax.host.examples import Examples
 from glmjax.host.loader import ids
 from glmjax.host.loader.arguments import BatchShape
 from glmjax.host.loader.opening import Sources
-from glmjax.host.loader.order import DRAWN
 from glmjax.host.loader.pipeline import Pipeline, Stage
 from glmjax.host.loader.state import EACH_TOKEN_ONCE, UNSHARDED, Loose
 
@@ -21,7 +20,6 @@ def describe(pipeline: Pipeline) -> dict[str, object]:
     sources, (first, *later) = pipeline.sources, pipeline.stages
     config, mixture, mixed = first.shape.config, sources.mixture, sources.names != (None,)
     data = {name: _source(sources, each, config) for name, each in zip(mixture.names, mixture.sources, strict=True)}
-    unseeded = sources.evaluation and sources.order not in DRAWN and first.shape.pack is None
     run = {
         "data": data if mixed else data["0"],
         "mixture": _shares(pipeline, first) if mixed else None,
@@ -30,7 +28,7 @@ def describe(pipeline: Pipeline) -> dict[str, object]:
         "order": _order(sources, config),
         "split": sources.fractions,
         "batch_size": first.shape.batch_size,
-        "seed": Loose(sources.seed) if unseeded else sources.seed,
+        "seed": sources.seed,
         "part": sources.part,
         "pack": first.shape.pack,
     }

@@ -30,6 +30,8 @@ def dealt(count: int, quota: Sequence[int]) -> list[int]:
     >>> dealt(10, [3, 1])
     [8, 2]
     """
+    if not count:  # as at the opening of every loader, where NumPy's calls would show
+        return [0] * len(quota)
     return _descend(np.full(len(quota), count), quota, np.arange(len(quota)))[1].tolist()
 
 

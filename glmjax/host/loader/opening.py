@@ -154,7 +154,7 @@ class Sources:
     def _exact(self, reader: Reader) -> Reader:
         """Change to rows that hold each token once, if the part, the order or the epochs promise that."""
         by_chance = self.order in ("sampled", "random") or (self.order == "shuffle" and self.epochs is None)
-        if not isinstance(reader, InexactReader) or (by_chance and not self.evaluation):
+        if (by_chance and not self.evaluation) or not isinstance(reader, InexactReader):
             return reader
         exact = reader.exact(self.evaluation)
         self.made_exact = exact is not reader

@@ -16,7 +16,7 @@ from glmjax.host.loader.interleave import interleave
 from glmjax.host.loader.order import step_keys
 from glmjax.host.loader.pipeline import Pipeline, Stage
 
-_ROWS_AHEAD, _BATCHES_AHEAD = 8192, 128
+_ROWS_AHEAD, _STEPS_AHEAD = 8192, 128
 
 
 class MicroBatch(NamedTuple):
@@ -129,7 +129,7 @@ class Planner:
                 yield read(stage, parts, numbers)
 
     def _batches_ahead(self, index: int) -> int:
-        return min(max(_ROWS_AHEAD // self.local_size(index), 1), _BATCHES_AHEAD)
+        return min(max(_ROWS_AHEAD // self.local_size(index), 1), _STEPS_AHEAD)
 
     def _locate(self, wanted: np.ndarray, local_size: int) -> tuple[np.ndarray, np.ndarray]:
         """Return for each micro-batch its step in the orders, and this rank's first row in that step."""

@@ -10,6 +10,7 @@ from glmjax.core.recipe import recipe_of
 from glmjax.host.loader import state
 from glmjax.host.loader.advice import advise
 from glmjax.host.loader.description import describe
+from glmjax.host.loader.order import DRAWN
 from glmjax.host.loader.past import Past, plain_mixture
 from glmjax.host.loader.pipeline import Pipeline
 
@@ -66,7 +67,8 @@ class Identity:
             for note in state.accept_loose(self._run, then, now, earlier_release=bool(unsaved))
         ]
         if "blanks" in now and "blanks" not in then and self._keeps_its_rows():
-            then |= {name: now[name] for name in ("blanks", "blank_seed")}
+            seeded = now["order"] in DRAWN or now["pack"] is not None
+            then |= {name: now[name] for name in ("blanks", "blank_seed", *["seed"] * (not seeded))}
             notes.append("an evaluation's blanks are now the same in every run. It goes on with those")
         if changed := [*state.changes(then, now), *(moved for past in pasts for moved in past.moved())]:
             remedy = advise(pasts, then, now, self._flat, until)
