@@ -1,11 +1,14 @@
 """Trains the tiny GLM on text, with `collate` inside the jitted step. Then validates it, and fills a blank.
 
+It fills the blank twice: after training, and after learning that one text by heart.
+
 python -m examples.train                                   the built-in sample and tokenizer
 python -m examples.train text.jsonl --tokenizer sp.model   your own file, or a prepared corpus
 """
 
 import functools
 import itertools
+import math
 import tempfile
 import time
 from pathlib import Path
@@ -25,11 +28,26 @@ from glmjax.core.losses import LossTotals
 from glmjax.core.text import printable
 from glmjax.host.tokenizers import Tokenizer
 
-PRESET, BATCH_SIZE, SEQ_LENGTH = "large_chinese", 8, 96
+PRESET, BATCH_SIZE, SEQ_LENGTH = "large_chinese", 12, 64
 VALIDATION_STEPS = 50
 FEWEST_DOCUMENTS = 20
 """The presets hold out one document in twenty. A smaller corpus is scored on its training text."""
-OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(optax.linear_schedule(1e-3, 5e-3, 10)))
+PASSAGE_LENGTH, HIDDEN_SHARE = 35, 0.15
+
+
+def adam(rate: float, warmup: int) -> optax.GradientTransformation:
+    """Return Adam, whose rate climbs to `rate` and falls to a tenth of it by step 500."""
+    return optax.adam(optax.warmup_cosine_decay_schedule(rate / 10, rate, warmup, 500, rate / 10), b2=0.95)
+
+
+# At one rate for all weights, the model spends hundreds of steps on nothing but how common each token is.
+OPTIMIZER = optax.chain(
+    optax.clip_by_global_norm(1.0),
+    optax.multi_transform(
+        {"tables": adam(2e-2, warmup=10), "layers": adam(2e-3, warmup=30)},
+        {"tokens": "tables", "positions": "tables", "block_positions": "tables", "layers": "layers"},
+    ),
+)
 
 
 @functools.partial(jax.jit, static_argnames="config")
@@ -71,15 +89,25 @@ def validate(params: tiny_glm.Params, loader: glmjax.Loader) -> str:
     return f"perplexity {totals.perplexity():.1f} over {totals.tokens.sum():,} targets"
 
 
-def fill_a_blank(params: tiny_glm.Params, trained: glm.Config, text: list[int], tokenizer: Tokenizer) -> None:
-    """Hide three tokens in the middle of a text, and print what the model writes there."""
-    config = generate.preset(like=trained, out_seq_length=min(8, trained.seq_length // 2), max_blanks=1)
-    text = text[: min(40, config.seq_length - 4)]
-    before, after = text[: len(text) // 2], text[len(text) // 2 + 3 :]
-    rows = glmjax.Pairs.from_lists([[*before, config.ids.MASK, *after]])
+def learn_by_heart(params: tiny_glm.Params, loader: glmjax.Loader, text: list[int], steps: int) -> tiny_glm.Params:
+    """Train on one text alone, with new blanks in every row. Rows shaped as the loader's need no new compilation."""
+    config, state, (rows, _) = loader.config, OPTIMIZER.init(params), loader[0]
+    same = glmjax.Rows.from_lists([[config.ids.ENC, *text, config.ids.eos]] * len(rows), rows.tokens.shape[1])
+    rows = rows.replace(tokens=same.tokens, lengths=same.lengths, loss_mask=np.ones_like(rows.loss_mask))
+    for number in range(steps):
+        params, state, _, _ = step(params, state, config, rows, jax.random.PRNGKey(number))
+    return params
+
+
+def fill_a_blank(params: tiny_glm.Params, trained: glm.Config, text: list[int], tokenizer: Tokenizer) -> str:
+    """Hide as much of a text as training does. Return the prompt, what it hides, and what the model writes there."""
+    start = len(text) * 3 // 5
+    stop = start + math.ceil(HIDDEN_SHARE * len(text))
+    config = generate.preset(like=trained, out_seq_length=min(12, trained.seq_length // 2), max_blanks=1)
+    rows = glmjax.Pairs.from_lists([[*text[:start], config.ids.MASK, *text[stop:]]])
     ((fill,),) = generate.fills(tiny_glm.decode(params, glmjax.collate(config, rows)), tokenizer)
-    for label, blank in (("prompt", "[MASK]"), ("filled", f"[{fill}]")):
-        print(f"{label}: {printable(tokenizer.decode(before) + blank + tokenizer.decode(after))}")
+    before, hidden, after = map(tokenizer.decode, (text[:start], text[start:stop], text[stop:]))
+    return f"{printable(before)}[MASK]{printable(after)}  hidden: {hidden!r}  filled: {fill!r}"
 
 
 def main(
@@ -89,6 +117,7 @@ def main(
     seq_length: int = SEQ_LENGTH,
     batch_size: int = BATCH_SIZE,
     steps: Annotated[int, typer.Option(min=1)] = 120,
+    heart_steps: Annotated[int, typer.Option(min=0, help="Steps on the blank's text alone. 130B takes none.")] = 400,
     seed: int = 0,
 ) -> None:
     """Train a tiny GLM, validate it and fill a blank. By default on a built-in sample, with a built-in tokenizer."""
@@ -109,7 +138,11 @@ def main(
         print(f"{len(corpus):,} documents, {len(corpus.tokens):,} tokens. Compiling the step...\n", flush=True)
         params = train(config, loader, text, seed)
         print(f"\n{'validation' if held_out else 'training'} {validate(params, scored)}", flush=True)
-        fill_a_blank(params, config, corpus[0].tolist(), text)
+        passage = corpus[0][: min(PASSAGE_LENGTH, seq_length * 2 // 3)].tolist()
+        print(fill_a_blank(params, config, passage, text))
+        if heart_steps and isinstance(config, glm.Config):
+            print(f"\nLanguage takes far longer to learn. After {heart_steps} steps on this text alone:", flush=True)
+            print(fill_a_blank(learn_by_heart(params, loader, passage, heart_steps), config, passage, text))
 
 
 if __name__ == "__main__":

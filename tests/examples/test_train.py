@@ -20,16 +20,17 @@ def losses(output):
 
 @pytest.mark.slow
 def test_the_loss_falls_and_a_corpus_repeats_its_file(capsys, tmp_path):
-    train.main(steps=40, **SMALL)
+    train.main(steps=40, heart_steps=300, **SMALL)
     output = capsys.readouterr().out
     assert "[MASK]" in output and "[sop]" in output
     first, *_, last = losses(output)
     assert last < 0.7 * first
-    ending = r"validation perplexity (\S+) over \d+ targets\nprompt: (The .+)\[MASK\](.+)\nfilled: \2\[.*\]\3\n$"
-    assert 1 < float(re.search(ending, output)[1]) < np.exp(0.7 * first)
+    assert 1 < float(re.search(r"validation perplexity (\S+) over \d+ targets", output)[1]) < np.exp(0.7 * first)
+    before, after = re.findall(r"^The ferry\[MASK\]aves  hidden: ' le'  filled: '(.*)'$", output, re.MULTILINE)
+    assert "le" in after and "le" not in before
 
     glmjax.prepare(glmjax.sample_text(), tmp_path / "corpus")
-    train.main(tmp_path / "corpus", steps=1, **SMALL)
+    train.main(tmp_path / "corpus", steps=1, heart_steps=0, **SMALL)
     assert losses(capsys.readouterr().out) == [first]
 
 
