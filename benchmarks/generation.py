@@ -23,11 +23,8 @@ _UNUSED = (
 )
 
 
-def original_prompt(config: generate.Config) -> Callable[[list[int]], list[Any]]:
-    """Return the original's work for the ids of one prompt: its tokens, positions, separator and each blank.
-
-    Its `generate` runs on the CPU, with stand-ins for the model, the sampling and the broadcasts to other ranks.
-    """
+def original_module() -> Any:
+    """Return the original's generation code, on the CPU and without its broadcasts to other ranks."""
     import torch
 
     mpu = SimpleNamespace(get_model_parallel_rank=int, get_model_parallel_src_rank=int, get_model_parallel_group=int)
@@ -38,6 +35,15 @@ def original_prompt(config: generate.Config) -> Callable[[list[int]], list[Any]]
     theirs.torch = SimpleNamespace(**vars(torch))
     theirs.torch.cuda = SimpleNamespace(LongTensor=torch.LongTensor, current_device=lambda: "cpu")
     theirs.torch.distributed = SimpleNamespace(broadcast=lambda *_, **__: None)
+    return theirs
+
+
+def original_prompt(config: generate.Config) -> Callable[[list[int]], list[Any]]:
+    """Return the original's work for the ids of one prompt: its tokens, positions, separator and each blank.
+
+    Its `generate` runs with stand-ins for the model and the sampling.
+    """
+    theirs = original_module()
     text: list[int] = []
     found: list[Any] = []
 
@@ -59,11 +65,12 @@ def original_prompt(config: generate.Config) -> Callable[[list[int]], list[Any]]
     args = SimpleNamespace(**switches, batch_size=1, seq_length=config.seq_length, eod_token=config.ids.eos)
     suffix = SimpleNamespace(model=SimpleNamespace(prompt=""))
     pipeline = SimpleNamespace(model=model, tokenizer=tokenizer, args=args, cfg=suffix)
+    gmask = config.ids.gMASK
 
     def prompt(ids: list[int]) -> list[Any]:
         nonlocal text, found
         text, found = ids, []
-        theirs.MGLMForTextSummarization.generate(pipeline, {"text": "[MASK]"})
+        theirs.MGLMForTextSummarization.generate(pipeline, {"text": "[gMASK]" if ids[-1] == gmask else "[MASK]"})
         return found
 
     return prompt

@@ -41,7 +41,7 @@ class ModelInputs(NamedTuple):
     slot: Int32[Array, ""]
 
 
-def _pick(values: Array, index: Array) -> Array:
+def pick(values: Array, index: Array) -> Array:
     """Return `values[b, index[b, k]]`, or 0 for an index outside. Unlike a gather, this suits any sharding."""
     return jnp.where(iota(values.shape[1])[None, None] == index[..., None], values[:, None], 0).sum(-1, jnp.int32)
 
@@ -110,11 +110,9 @@ class Decoding:
             max_steps, end_ids: The most tokens of an answer, and the ids that end one, in place of the config's.
                 Chat prompts need both.
         """
-        if not (isinstance(batch, Batch) and batch.for_generation and batch.tokens.ndim == 2):
-            raise TypeError(
-                "batch must be one decoder-only batch of prompts, such as collate gives for generate.preset() or for "
-                f"a config with phase='eval', got {type(batch).__name__}"
-            )
+        checks.made_by("batch", batch, Batch, "collate, for a decoder-only model")
+        if not batch.for_generation or batch.tokens.ndim != 2:
+            raise TypeError("batch must be one batch of prompts, without answers; collate it with phase='eval'")
         settings = recipe_of(batch.config).decoding_settings()
         if (max_steps is None and settings.max_steps is None) or (end_ids is None and not settings.end_ids):
             raise TypeError("this recipe does not say where an answer ends; pass max_steps= and end_ids=")
@@ -141,7 +139,7 @@ class Decoding:
         """The call, of one token a row, whose logits give the next token."""
         slot, blank = self.seen.shape[1] + self.step, self.blank[:, None]
         counted = jnp.maximum(self.batch.lengths[:, None] - 1 + self.step, 0)
-        positions = jnp.where(_pick(self.counts_on, blank) > 0, counted, _pick(self.places, blank))
+        positions = jnp.where(pick(self.counts_on, blank) > 0, counted, pick(self.places, blank))
         if self.batch.positions.ndim == 3:
             positions = jnp.stack([positions, 1 + self.count[:, None] * self.settings.block_position_encoding], 1)
         seen = jnp.pad(self.seen, [(0, 0), (0, self.sampled.shape[1])], constant_values=True)
@@ -185,7 +183,7 @@ def _blank_counts(batch: Batch) -> Array:
 def _started(settings: DecodingSettings, batch: Batch) -> Decoding:
     last, mask, zero = batch.lengths[:, None] - 1, batch.mask, jnp.zeros_like(batch.lengths)
     blanks, index = batch.extras.get("blanks", last), iota(batch.tokens.shape[1])[None]
-    ranges = dataclasses.replace(mask, start=_pick(mask.start, last), stop=_pick(mask.stop, last))
+    ranges = dataclasses.replace(mask, start=pick(mask.start, last), stop=pick(mask.stop, last))
     positions = batch.positions if batch.positions.ndim == 2 else batch.positions[:, 0]
     unused = zero[:, None] + jnp.zeros((1, _step_count(settings, blanks.shape[1])), jnp.int32)
     done = _blank_counts(batch) == 0
@@ -196,12 +194,12 @@ def _started(settings: DecodingSettings, batch: Batch) -> Decoding:
         cut=zero > 0,
         sampled=unused + settings.pad_id,
         answers=unused - 1,
-        tokens=jnp.where(done, settings.pad_id, _pick(batch.tokens, last)[:, 0]),
+        tokens=jnp.where(done, settings.pad_id, pick(batch.tokens, last)[:, 0]),
         blank=zero,
         count=zero,
         seen=ranges.allows(index[None], query=last[..., None])[:, 0] & (index != last),
-        places=_pick(positions, jnp.where(iota(blanks.shape[1])[None] == 0, last, blanks)),
-        counts_on=_is_in(_pick(batch.tokens, blanks), settings.counts_on_after) | settings.counts_on,
+        places=pick(positions, jnp.where(iota(blanks.shape[1])[None] == 0, last, blanks)),
+        counts_on=_is_in(pick(batch.tokens, blanks), settings.counts_on_after) | settings.counts_on,
         settings=settings,
     )
 

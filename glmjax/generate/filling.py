@@ -6,17 +6,20 @@ from typing import overload
 import jax
 import numpy as np
 
+from glmjax.core import checks
 from glmjax.core.recipe import recipe_of
 from glmjax.core.sharded import is_readable
 from glmjax.core.status import Status
 from glmjax.generate.decoding import Decoding
-from glmjax.host.tokenizers import AnyTokenizer, Tokenizer, load_tokenizer
+from glmjax.host.loading import tokenizer_for
+from glmjax.host.tokenizers import AnyTokenizer, Tokenizer
 
 _UNDECODED = Status.BAD_LENGTH | Status.BAD_ID
 
 
 def _rows(state: Decoding) -> Iterator[tuple[list[int], list[int], list[list[int]]]]:
     """Yield each row's tokens, the index of each of its blanks, and their fills."""
+    checks.made_by("state", state, Decoding, "decode or Decoding.advance")
     if not is_readable(state):
         raise TypeError("fills are read outside jit, from a state whose rows this process holds; return or gather it")
     state = jax.device_get(state)
@@ -50,7 +53,7 @@ def fills(state: Decoding, tokenizer: AnyTokenizer | None = None) -> list[list[l
     rows = [written for _, _, written in _rows(state)]
     if tokenizer is None:
         return rows
-    loaded = load_tokenizer(tokenizer)
+    loaded = tokenizer_for(state.batch.config, tokenizer)
     return [[_text(state, loaded, ids) for ids in written] for written in rows]
 
 
@@ -77,5 +80,5 @@ def filled(state: Decoding, tokenizer: AnyTokenizer | None = None) -> list[list[
         rows.append(ids + by_place.get(len(tokens), []))
     if tokenizer is None:
         return rows
-    loaded = load_tokenizer(tokenizer)
+    loaded = tokenizer_for(state.batch.config, tokenizer)
     return [_text(state, loaded, ids) for ids in rows]

@@ -8,20 +8,19 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from glmjax.core import checks
-from glmjax.generate.decoding import Decoding, ModelInputs
+from glmjax.generate.decoding import Decoding, ModelInputs, pick
 
 Cache = TypeVar("Cache")
 
 
-def _likeliest(logits: Array, top_k: int | None, top_p: float) -> Array:
-    """Rule out all but the `top_k` likeliest ids, and of those all but the fewest whose probabilities reach `top_p`."""
+def _sample(key: Array, logits: Array, top_k: int | None, top_p: float) -> Array:
+    """Draw an id for each row from the `top_k` likeliest, and of those from the fewest whose chances reach `top_p`."""
     if top_k is None and top_p == 1:
-        return logits
-    best = lax.top_k(logits, min(top_k, logits.shape[1]))[0] if top_k else -jnp.sort(-logits)
-    if top_p < 1:
-        chances = jax.nn.softmax(best)
-        best = jnp.where(chances.cumsum(1) - chances < top_p, best, best[:, :1])
-    return jnp.where(logits >= best.min(1, keepdims=True), logits, -jnp.inf)
+        return jax.random.categorical(key, logits)
+    best, ids = lax.top_k(logits, min(top_k or checks.INT32_MAX, logits.shape[1]))
+    chances = jax.nn.softmax(best)
+    rank = jax.random.categorical(key, jnp.where(chances.cumsum(1) - chances < top_p, best, -jnp.inf))
+    return pick(ids, rank[:, None])[:, 0]
 
 
 def decode(
@@ -52,6 +51,8 @@ def decode(
     [[[1, 2, 3]]]
     """
     checks.made_by("state", state, Decoding, "Decoding.start")
+    if temperature == 0:
+        raise ValueError("temperature must be above 0; to take the likeliest id, omit it and the key")
     temperature = checks.number("temperature", temperature, 1e-6, 1e6)
     top_k = None if top_k is None else checks.integer("top_k", top_k, low=1)
     top_p = checks.number("top_p", top_p, low=1e-6)
@@ -65,7 +66,7 @@ def decode(
             raise TypeError(f"model must return logits [{len(state.done)}, 1, V] for a step, got {list(logits.shape)}")
         if key is None:
             return state.advance(logits[:, 0].argmax(1)), cache
-        scores = _likeliest(logits[:, 0].astype(jnp.float32) / temperature, top_k, top_p)
-        return state.advance(jax.random.categorical(jax.random.fold_in(key, state.step), scores)), cache
+        scores = logits[:, 0].astype(jnp.float32) / temperature
+        return state.advance(_sample(jax.random.fold_in(key, state.step), scores, top_k, top_p)), cache
 
     return lax.while_loop(lambda carry: ~carry[0].done.all(), step, (state, model(cache, state.prompt)[1]))[0]

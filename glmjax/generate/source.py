@@ -4,7 +4,7 @@ import enum
 import itertools
 import re
 import reprlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Unpack
 
 import numpy as np
@@ -140,6 +140,7 @@ def encode(
     Args:
         prompts: Each is a text to continue, or a list of texts, ids and the blanks `MASK`, `SMASK` and `GMASK`.
             If the tokenizer keeps a space with the word after it, spaces before a blank are left to its answer.
+            As in the original, each text is tokenized alone, so SentencePiece may put a space after a blank.
         tokenizer: A tokenizer or its path. None takes the built-in one, for trials.
         answers: With `phase="train"`, the text of each prompt's blank.
 
@@ -150,9 +151,9 @@ def encode(
     (True, [3, 6])
     """
     checks.made_by("config", config, Config, "generate.preset")
-    given = [prompts] if isinstance(prompts, str) else list(prompts)
-    if isinstance(prompts, str) or any(isinstance(each, BlankKind) for each in given):
-        raise TypeError("prompts must be a list of prompts; for one, call encode([prompt], ...)")
+    given = list(prompts)
+    if isinstance(prompts, str | Mapping) or any(isinstance(each, BlankKind) for each in given):
+        raise TypeError("prompts must be a list of prompts; for one, call encode([prompt], ...), and for records, load")
     if (answers is None) == (config.phase == "train") or isinstance(answers, str):
         raise ValueError(f"phase={config.phase!r} takes {'a list of' if config.phase == 'train' else 'no'} answers")
     parts = []

@@ -140,6 +140,10 @@ def test_sampling_keeps_to_the_likeliest_ids():
     np.testing.assert_allclose(shares(key=jax.random.key(0), temperature=0.5), np.array([16, 9, 4, 1]) / 30, atol=0.06)
     with pytest.raises(ValueError, match="pass a key"):
         shares(top_k=2)
+    with pytest.raises(ValueError, match="omit it and the key"):
+        shares(key=jax.random.key(0), temperature=0)
+    chances = np.array([0, 1, 1, 1], np.float32)  # ties are common in bfloat16
+    assert shares(key=jax.random.key(0), top_k=1).tolist() == [0, 1, 0, 0]
 
 
 def test_misuse_is_named():
@@ -150,6 +154,8 @@ def test_misuse_is_named():
         Decoding.start(batch).advance(np.zeros((4, 1), np.int32))
     with pytest.raises(TypeError, match="outside jit"):
         jax.eval_shape(lambda batch: generate.fills(Decoding.start(batch)), batch)
+    with pytest.raises(ValueError, match="built-in"):
+        generate.fills(Decoding.start(batch), glmjax.load_tokenizer())
     long = PROMPTS.replace(prompt_lengths=np.array([3, WIDTH, 1, 0], np.int32))
     with pytest.raises(ValueError, match="row 1 has status BAD_LENGTH"):
         generate.filled(Decoding.start(glmjax.collate(CONFIG, long)))

@@ -1,6 +1,7 @@
 """Blanks are explicit, prompts that fit no row are refused, and presets follow the model."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -63,6 +64,7 @@ def test_text_that_a_tokenizer_reads_as_a_blank_is_refused():
         (["a"], {"phase": "train"}, "takes a list of answers"),
         ("a", {}, "a list of prompts"),
         (["a", MASK], {}, "a list of prompts"),
+        ({"prompt": "a"}, {}, "for records, load"),
     ],
 )
 def test_a_bad_prompt_is_named(prompts, options, cause):
@@ -133,10 +135,45 @@ def test_the_chinese_tokenizer_gives_its_published_ids():
 
 
 @pytest.mark.slow
-def test_the_export_is_what_the_originals_code_gives_its_model():
-    config = generate.preset(task_mask=True, seq_length=16)
-    prompts, original = generation.random_prompts(config, 8, seed=0), generation.original_prompt(config)
-    columns = to_numpy(glmjax.collate(config, Pairs.from_lists(prompts)), "glm-generate").values()
-    for prompt, tokens, positions, end, blanks in zip(prompts, *columns, strict=True):
+def test_the_originals_model_and_code_write_what_decoding_does():
+    import torch
+
+    from tests.interop import original_glm
+
+    ids = glm.SpecialIds.after(40)
+    config = generate.preset(special_ids=ids, vocab_size=48, task_mask=True, seq_length=16, out_seq_length=4)
+    prompts = [[1, ids.MASK, 2, 3, ids.sMASK, 4], [5, 6, ids.gMASK], [ids.MASK, ids.MASK, 7, 8, 9, ids.MASK, 10, 11]]
+    batch = glmjax.collate(config, Pairs.from_lists(prompts))
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        network = original_glm.model(config).requires_grad_(False)
+    for weight in network.parameters():
+        weight *= 30 if weight.ndim == 2 else 1  # so that a wrong key or position changes the likeliest id
+    network.word_embeddings.weight[ids.eop] *= 3  # so that some answers end
+    network.transformer.max_memory_length = 99
+
+    def run(inputs, memory):
+        tokens, positions, visible = (torch.tensor(np.asarray(each)).long() for each in inputs[:3])
+        return network(tokens, positions, visible[:, None, :, : int(inputs.slot) + tokens.shape[1]], *memory)
+
+    state = generate.Decoding.start(batch)
+    _, *memory = run(state.prompt, [])
+    while not state.done.all():
+        logits, *memory = run(state.next, memory)
+        state = state.advance(logits[:, 0].argmax(1).numpy())
+    assert state.cut.any() and not state.cut.all()
+
+    sample, nothing = generation.original_module().sample_sequence, torch.zeros(1, 0, dtype=torch.int64)
+    tokenizer = SimpleNamespace(get_command=lambda _: SimpleNamespace(Id=ids.sop), DecodeIds=str)
+    plain = {"temperature": 1, "top_p": 0, "frequency_penalty": 0, "presence_penalty": 0, "no_block_position": False}
+    greedy = SimpleNamespace(**plain, top_k=1, block_lm=True, out_seq_length=config.out_seq_length)
+    original, columns = generation.original_prompt(config), to_numpy(batch, "glm-generate").values()
+    for prompt, fills, tokens, positions, end, blanks in zip(prompts, generate.fills(state), *columns, strict=True):
         theirs = [np.asarray(each).tolist() for each in original(prompt)]
         assert theirs == [[tokens[:end].tolist()], [positions[:, :end].tolist()], [end], *blanks[blanks >= 0]]
+        _, *memory = network(*map(torch.tensor, theirs[:3]))
+        for blank, fill in zip(theirs[3:], fills, strict=True):
+            written, memory = sample(network, tokenizer, nothing, blank, greedy, "cpu", memory, [ids.eop, ids.eos])
+            assert written.tolist() == [[ids.sop, *fill]]
+            if len(fill) == config.out_seq_length:  # the original hides a cut answer's last token from later blanks
+                _, *memory = network(*map(torch.tensor, ([fill[-1:]], [[[blank], [len(fill) + 1]]], [0])), *memory)
