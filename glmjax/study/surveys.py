@@ -135,10 +135,11 @@ class Survey:
                 places = self.places.setdefault(flag, [])
                 places += [(self.seeds[seeds[row]], step, row % size) for row in rows[: _PLACES - len(places)]]
 
-    def _add_objectives(self, batch: AnyBatch, seeds: np.ndarray) -> None:
+    def _add_objectives(self, batch: AnyBatch, names: tuple[str, ...], seeds: np.ndarray) -> None:
+        """Count by the `names` in the loader's config, since those in a batch's leave out the ratios."""
         spans = recipe_of(batch.config).spans(batch)
         weights, count = batch.weights.sum(1, dtype=np.float64), len(self.seeds)
-        for number, name in enumerate(batch.config.objectives):
+        for number, name in enumerate(names):
             if not (own := (batch.objective == number) & ~batch.has(Status.FILLER)).any():
                 continue
             totals = self.objectives.setdefault(name, ObjectiveTotals(count))
@@ -182,7 +183,7 @@ def survey(loader: Loader, steps: range, seeds: Iterable[int] | None = None, *, 
                 lambda leaf: np.asarray(leaf).reshape(-1, *leaf.shape[2:]), collate_stacked(some, step)
             )
             result._add_rows(batch, step, numbers, size)
-            result._add_objectives(batch, numbers)
+            result._add_objectives(batch, loader.config_at(step).objectives, numbers)
     order = (*loader.config.objectives, *result.objectives)
     result.objectives = {name: result.objectives[name] for name in order if name in result.objectives}
     return result
