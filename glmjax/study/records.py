@@ -27,7 +27,7 @@ import re
 from collections.abc import Callable, Generator
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -39,7 +39,7 @@ from glmjax.host.formats import FileFormat
 from glmjax.host.loader import Loader
 from glmjax.host.loader.state import changes
 from glmjax.host.runs import check_steps, global_loader
-from glmjax.study.batches import replay
+from glmjax.study.batches import Schedule, ratios_at, replay
 from glmjax.study.hashes import fields, hash_fields, layout, row_checksums
 
 FORMAT = FileFormat("glmjax run record", 1, "a run record; write one with glmjax fingerprint --out")
@@ -78,10 +78,15 @@ class Difference(NamedTuple):
         return f"{place}: {'; '.join(self.changes) or 'the data hash, options, seeds and versions are as recorded'}"
 
 
-def _describe(loader: Loader) -> dict[str, Any]:
+def _describe(loader: Loader, ratios: Schedule, first_step: int) -> dict[str, Any]:
     versions = {"glmjax": glmjax.__version__, "python": platform.python_version()}
     versions |= {name: metadata.version(name) for name in ("jax", "jaxlib", "numpy", "sentencepiece")}
-    return {"run": loader.state(0)["run"], "versions": versions | {"backend": jax.default_backend()}}
+    given = ratios_at(ratios, loader, first_step) if first_step < len(loader) else {}
+    run = {f"the first step's {name}": str(value) for name, value in given.items()}
+    return {
+        "run": cast("dict[str, object]", loader.state(0)["run"]) | run,
+        "versions": versions | {"backend": jax.default_backend()},
+    }
 
 
 def _step_line(step: int, arrays: dict[str, np.ndarray]) -> dict[str, object]:
@@ -93,11 +98,14 @@ def _step_line(step: int, arrays: dict[str, np.ndarray]) -> dict[str, object]:
     }
 
 
-def record(loader: Loader, steps: range, path: str | os.PathLike, *, report: Report | None = None) -> None:
+def record(
+    loader: Loader, steps: range, path: str | os.PathLike, *, ratios: Schedule = None, report: Report | None = None
+) -> None:
     """Write the record of some steps of a run. An earlier record at `path` is replaced once this one is whole.
 
     Args:
         loader: The loader of any rank. The record is of the global batches, and `steps` counts optimizer steps.
+        ratios: As in `across_seeds`.
         report: Called with each step and its fingerprint.
 
     >>> corpus = glmjax.Corpus.from_lists([range(10, 90)])
@@ -114,10 +122,10 @@ def record(loader: Loader, steps: range, path: str | os.PathLike, *, report: Rep
         except ValueError:
             raise FileExistsError(f"{path} exists and is no run record; choose another name") from None
     header = FORMAT.header() | {"steps": [steps.start, steps.stop, steps.step]}
-    header |= _describe(loader) | {"config": loader.config.as_dict()}
+    header |= _describe(loader, ratios, steps.start) | {"config": loader.config.as_dict()}
     with replacing(path) as file:
         file.write(f"{json.dumps(header)}\n".encode())
-        for step, batch in replay(loader, steps):
+        for step, batch in replay(loader, steps, ratios):
             line = _step_line(step, fields(batch))
             file.write(f"{json.dumps(line)}\n".encode())
             if report:
@@ -125,12 +133,18 @@ def record(loader: Loader, steps: range, path: str | os.PathLike, *, report: Rep
 
 
 def verify(
-    loader: Loader, path: str | os.PathLike, steps: range | None = None, *, report: Report | None = None
+    loader: Loader,
+    path: str | os.PathLike,
+    steps: range | None = None,
+    *,
+    ratios: Schedule = None,
+    report: Report | None = None,
 ) -> Difference | None:
     """Rebuild the steps of a record, and return the first difference, or None if every batch is the same.
 
     Args:
         steps: Some of the record's steps. By default, all.
+        ratios: As in `across_seeds`.
         report: Called with each step that matches, and its fingerprint.
 
     >>> corpus = glmjax.Corpus.from_lists([range(10, 90)])
@@ -153,12 +167,12 @@ def verify(
                 continue
             if step >= len(loader):
                 ended = f"the run now ends at step {len(loader)}"
-                return Difference(step, None, (), (ended, *_changes(header, loader)))
-            [(_, batch)] = replay(loader, range(step, step + 1))
+                return Difference(step, None, (), (ended, *_changes(header, loader, ratios)))
+            [(_, batch)] = replay(loader, range(step, step + 1), ratios)
             # Only the recorded fields count, so that a record still holds when a later release adds one.
             arrays = {name: array for name, array in fields(batch).items() if name in line["layout"]}
             if hash_fields(arrays) != line["hash"]:
-                return Difference(step, *_locate(arrays, line), _changes(header, loader))
+                return Difference(step, *_locate(arrays, line), _changes(header, loader, ratios))
             if report:
                 report(step, line["hash"])
     return None
@@ -174,8 +188,8 @@ def _locate(arrays: dict[str, np.ndarray], line: dict[str, Any]) -> tuple[int | 
     return None, ()
 
 
-def _changes(header: dict[str, Any], loader: Loader) -> tuple[str, ...]:
-    then, now = (each["run"] | each["versions"] for each in (header, _describe(loader)))
+def _changes(header: dict[str, Any], loader: Loader, ratios: Schedule) -> tuple[str, ...]:
+    then, now = (each["run"] | each["versions"] for each in (header, _describe(loader, ratios, header["steps"].start)))
     return changes(then, now)
 
 

@@ -14,7 +14,7 @@ from glmjax.core.status import Status
 from glmjax.host.loader import Loader
 from glmjax.host.runs import check_steps, global_loader
 from glmjax.study import plots
-from glmjax.study.batches import collate_stacked, reseeded
+from glmjax.study.batches import Schedule, collate_stacked, reseeded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -154,12 +154,14 @@ class Survey:
                 totals.span_lengths = _add_counts(totals.span_lengths, seeds[spans.rows[inside]], spans.lengths[inside])
 
 
-def survey(loader: Loader, steps: range, seeds: Iterable[int] | None = None, *, vary: str = "seed") -> Survey:
+def survey(
+    loader: Loader, steps: range, seeds: Iterable[int] | None = None, *, vary: str = "seed", ratios: Schedule = None
+) -> Survey:
     """Build the global batches of some steps under several seeds, and count what they hold.
 
     Args:
         seeds: By default, only the loader's own.
-        vary: As in `across_seeds`.
+        vary, ratios: As in `across_seeds`.
 
     >>> import glmjax
     >>> corpus = glmjax.Corpus.from_lists([range(10, 50), range(50, 89)])
@@ -180,7 +182,7 @@ def survey(loader: Loader, steps: range, seeds: Iterable[int] | None = None, *, 
             size = loader.batch_size_at(step)
             numbers = first + np.arange(len(some)).repeat(size)
             batch = jax.tree.map(
-                lambda leaf: np.asarray(leaf).reshape(-1, *leaf.shape[2:]), collate_stacked(some, step)
+                lambda leaf: np.asarray(leaf).reshape(-1, *leaf.shape[2:]), collate_stacked(some, step, ratios)
             )
             result._add_rows(batch, step, numbers, size)
             result._add_objectives(batch, loader.config_at(step).objectives, numbers)
