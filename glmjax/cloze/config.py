@@ -23,13 +23,14 @@ MARKERS = 2
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Config(MarkedConfig):
-    """GLM's cloze rows. Start from `preset`; docs/cloze.md explains each option.
+    """GLM's cloze rows. Start from `preset`; see docs/cloze.md.
 
     Attributes:
         task, data_split: What `load` reads. The rows of any task can be collated with any task's config.
         seq_length: The most tokens of a row: the original's `multi_seq_length`.
         width: The batch's width, by default `seq_length`.
         multi_token: Whether eop follows a label's word even if each word is one token.
+        block_position_encoding: False gives the whole answer the block position 1.
         blank_position: The answer's position, for models with sentinels. By default, the blank's index.
 
     >>> Config(task="sst2", data_split="dev").phase

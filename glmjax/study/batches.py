@@ -30,7 +30,8 @@ def ratios_at(ratios: Schedule, loader: Loader, step: int) -> Mapping[str, Ratio
 def replay(loader: Loader, steps: Iterable[int], ratios: Schedule = None) -> Iterator[tuple[int, AnyBatch]]:
     """Yield each step with its batch, in NumPy arrays."""
     for step in steps:
-        yield step, jax.device_get(collate(loader.config_at(step), *loader[step], **ratios_at(ratios, loader, step)))
+        rows, key = loader[step]
+        yield step, jax.device_get(collate(loader.config_at(step), rows, key, **ratios_at(ratios, loader, step)))
 
 
 def reseeded(loader: Loader, seeds: Iterable[int], vary: str) -> list[Loader]:

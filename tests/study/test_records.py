@@ -78,7 +78,7 @@ def test_a_difference_says_what_changed(saved):
 
 
 def test_a_field_that_the_record_lacks_is_not_compared(saved, monkeypatch):
-    def replay(run, steps):
+    def replay(run, steps, ratios):
         for step in steps:
             batch = glmjax.collate(run.config, *run[step])
             yield step, dataclasses.replace(batch, extras={**batch.extras, "new": np.arange(4)})
