@@ -97,6 +97,9 @@ class Config(SizedConfig):
             return {}
         return dict.fromkeys(("max_source_length", "max_target_length"), "seq_length is the width of conversations")
 
+    def loader_options(self) -> tuple[str, ...]:
+        return "keep_cue", "overlong"
+
     def check_pairs(self) -> None:
         """Refuse the width of conversations for pairs to train on, whose two limits it cannot stand for."""
         if self.phase == "train" and self.seq_length is not None:

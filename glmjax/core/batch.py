@@ -39,7 +39,7 @@ class BaseBatch(PerRow):
         objective: Each row's index into `config.objectives`.
         source: For the rows of a `Mixture`, each one's index into the mixture's `names`; otherwise None.
         config: The config that built the batch, as static data. It withholds its ratios and the loader's options if
-            the batch was given to `jit`, had traced ratios, or joins batches that differ in them.
+            the batch went through `jit`, had traced ratios, or joins batches that differ in them.
         extras: Arrays particular to the recipe, such as references for evaluation.
         packed: Whether the rows came from `pack`. `extras["examples"]` then numbers each row's examples.
         labelled: False if there is nothing to learn by design, as in inference and ranking.

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, ClassVar, Self, SupportsIndex
+from typing import Any, ClassVar, Self
 
 from glmjax.core import checks, withheld
 from glmjax.core.draws import AnyArray
@@ -51,10 +51,6 @@ class Settings:
         """Return every option as plain values, for JSON."""
         return dataclasses.asdict(self)
 
-    def has(self, option: str) -> bool:
-        """Say whether an option can be read, or this is a copy that withholds it."""
-        return option not in vars(self).get("_absent", ())
-
     def _check(self, check: Callable[..., object], *names: str, **limits: object) -> None:
         """Pass options through one of `checks`, and keep the plain Python value that it returns."""
         for name in names:
@@ -66,14 +62,10 @@ class Settings:
 
     @functools.cached_property
     def _values(self) -> tuple[object, ...]:
-        return tuple(
-            getattr(self, field.name) if self.has(field.name) else ...
-            for field in dataclasses.fields(self)
-            if field.compare
-        )
+        return tuple(getattr(self, field.name) for field in dataclasses.fields(self) if field.compare)
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (type(other) is type(self) and self._values == other._values)
+        return isinstance(other, Settings) and type(other) is type(self) and self._values == other._values
 
     def __hash__(self) -> int:
         return hash(self._values)
@@ -81,7 +73,7 @@ class Settings:
     def __repr__(self) -> str:
         """Show the options that differ from their defaults, and only the ends of a long list. `as_dict` has all."""
         defaults, shown = self.defaults(), []
-        for field in (field for field in dataclasses.fields(self) if self.has(field.name)):
+        for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if isinstance(value, tuple) and len(value) > _LONGEST_SHOWN:
                 text = f"({value[0]!r}, ... {len(value) - 2} more, {value[-1]!r})"
@@ -104,12 +96,6 @@ class BaseConfig(Settings):
 
     DESCRIPTIONS: ClassVar[tuple[str, ...]] = ()
     """The options that only describe the vocabulary. A run resumes even if they have changed."""
-
-    def __init_subclass__(cls) -> None:
-        """Keep `dataclass` from writing these anew, since its versions would read withheld options."""
-        super().__init_subclass__()
-        for name in ("__eq__", "__hash__", "__repr__"):
-            setattr(cls, name, getattr(cls, name))
 
     @property
     def id_bound(self) -> int | None:
@@ -169,7 +155,7 @@ class BaseConfig(Settings):
         """Return the config's value of one of `traceable`."""
         return getattr(self, name)
 
-    @functools.cached_property
+    @property
     def traced(self) -> Mapping[str, AnyArray]:
         """In `Recipe.build`, the options that `collate` was given."""
         return {}
@@ -177,54 +163,42 @@ class BaseConfig(Settings):
     @property
     def static(self) -> Self:
         """In `Recipe.build`, the config with its own values in place of the traced ones."""
-        return vars(self).get("_static", self)
+        return self
 
-    # Options that cause no retrace
+    # Options that cause no retrace. withheld.py explains how.
 
     def loader_options(self) -> tuple[str, ...]:
-        """Name the options that neither `Recipe.build` nor a model reads."""
+        """Name the options that only the loader or `load` reads."""
         return ()
 
-    def model_options(self) -> tuple[str, ...]:
-        """Name the options that a model may read, but `Recipe.build` does not."""
-        return ()
+    def draw_options(self, traced: bool) -> tuple[str, ...]:
+        """Name the options in which batches may differ, and yet be stacked or share a compiled model.
 
-    def draw_options(self) -> tuple[str, ...]:
-        """Name the options that steer the draws, and that nothing needs in order to read the batch."""
+        `traced` says whether `collate` was given any option. Those that it was given need not be named.
+        """
         return tuple(self.traceable)
 
     def batch_facts(self) -> dict[str, object]:
-        """Return the cached properties that readers of a batch need, although they come from `draw_options`."""
+        """Return the properties that readers of a batch need, although they are worked out from `draw_options`."""
         return {}
 
     @functools.cached_property
     def for_step(self) -> Self:
-        """The copy that a jitted step gets."""
-        return withheld.without(self, withheld.original(self).loader_options())
-
-    @functools.cached_property
-    def for_build(self) -> Self:
-        """The copy that `Recipe.build` gets."""
-        return withheld.without(self.for_step, withheld.original(self).model_options())
+        """This config without its `loader_options`."""
+        lacking = set(self.loader_options()) - withheld.names(self)
+        return withheld.without(self, lacking) if lacking else self
 
     @functools.cached_property
     def for_batch(self) -> Self:
-        """The copy that a batch has inside `jit`, or if its ratios were traced, or if it joins different ones."""
-        whole = withheld.original(self)
-        return withheld.without(whole.for_step, whole.draw_options(), whole.batch_facts())
-
-    @functools.cached_property
-    def _hash(self) -> int:
-        return super().__hash__()
-
-    def __hash__(self) -> int:
-        return self._hash
+        """This config without its `loader_options`, its `draw_options` and the options that are traced."""
+        whole = withheld.whole(self)
+        ratios = (*whole.draw_options(bool(self.traced)), *self.traced)
+        return withheld.without(self.for_step, ratios, whole.batch_facts()) if ratios else self.for_step
 
     def _attributes(self) -> dict[str, object]:
         """Return the attributes, without those that are only cached."""
-        kind, cached = type(self), functools.cached_property
-        names = [name for name in vars(self) if not isinstance(getattr(kind, name, None), cached)]
-        return {name: getattr(self, name) for name in (*names, *(field.name for field in dataclasses.fields(self)))}
+        kind, fields = type(self), (field.name for field in dataclasses.fields(self))
+        kept = (name for name in vars(self) if not isinstance(getattr(kind, name, None), functools.cached_property))
+        return {name: getattr(self, name) for name in (*kept, *fields) if hasattr(self, name)}
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        return withheld.reduce(self)
+    __getstate__ = _attributes

@@ -19,7 +19,7 @@ from glmjax.core.forks import check_not_forked
 from glmjax.core.rows import BaseRows, PerRow, as_array
 from glmjax.core.status import Status
 from glmjax.core.traced import Ratio, check_read, checked_ratios, with_ratios
-from glmjax.core.withheld import original
+from glmjax.core.withheld import same, whole
 
 Key = Array | np.ndarray
 _Inputs = tuple[BaseRows, *tuple[PerRow, ...]]
@@ -73,10 +73,12 @@ def map_rows(
         elif found := ids.first_outside(rows, bound):
             raise ids.outside_error(f"row {found.row}", found.id, bound)
     values = checked_ratios(config, ratios) if ratios else None
-    result = _compiled(build, config.for_build, (rows, *beside), key, values)
-    # The program may have been compiled for a config that differs in the options that it withholds.
-    if isinstance(result, BaseBatch) and original(result.config).for_build == original(config).for_build:
-        vars(result)["config"] = config.for_batch if values else config
+    result = _compiled(build, config.for_step, (rows, *beside), key, values)
+    # The program had only a copy of the config, but here all of it is known. A recipe may also give another config.
+    if isinstance(result, BaseBatch) and not values:
+        built = whole(result.config)
+        if built is config or same(built.for_step, config.for_step):
+            vars(result)["config"] = config
     return result
 
 

@@ -12,6 +12,7 @@ import jax
 from jax.extend.core import get_opaque_trace_state
 
 from glmjax.core.config import BaseConfig
+from glmjax.core.withheld import copy_type, same
 
 if TYPE_CHECKING:
     from glmjax.core.batch import BaseBatch
@@ -23,7 +24,7 @@ with jax.core.eval_context():
 
 
 class _StaticConfig:
-    """A config in a pytree's structure. Only the options of its `compared` copy count for equality."""
+    """A config in a pytree's structure. Only its `compared` copy counts for equality."""
 
     __slots__ = ("compared", "config")
 
@@ -31,11 +32,11 @@ class _StaticConfig:
         self.config, self.compared = config, compared
 
     def __eq__(self, other: object) -> bool:
-        if not (isinstance(other, _StaticConfig) and self.compared == other.compared):
+        if not (isinstance(other, _StaticConfig) and same(self.compared, other.compared)):
             return False
-        if (
-            self.config is not other.config and self.config != other.config
-        ):  # as in `jax.tree.map`, whose result comes from both and must claim neither
+        if not same(self.config, other.config):
+            # `jax.tree.map` compares its arguments' structures, and gives the result the first one's. A stack of
+            # batches with different ratios must claim neither's, so both structures forget their whole config.
             self.config, other.config = self.compared, other.compared
         return True
 
@@ -46,13 +47,14 @@ class _StaticConfig:
         return repr(self.compared)
 
 
-def register_config(kind: type[BaseConfig]) -> None:
+def register_config(kind: type) -> None:
     """Let configs of a type be arguments of a jitted step, which the loader's options then do not retrace."""
-    jax.tree_util.register_pytree_node(
-        kind,
-        lambda config: ((), _StaticConfig(config, config.for_step)),
-        lambda static, _: static.config if get_opaque_trace_state() == _NOT_TRACING else static.compared,
-    )
+    for each in (kind, copy_type(kind)):
+        jax.tree_util.register_pytree_node(
+            each,
+            lambda config: ((), _StaticConfig(config, config.for_step)),
+            lambda static, _: static.config if get_opaque_trace_state() == _NOT_TRACING else static.compared,
+        )
 
 
 def register_batch(kind: type[_Batch]) -> type[_Batch]:

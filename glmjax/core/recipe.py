@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar, Unpa
 
 import numpy as np
 
-from glmjax.core import checks
+from glmjax.core import checks, withheld
 from glmjax.core.batch import AnyBatch
 from glmjax.core.config import BaseConfig
 from glmjax.core.draws import Stream
@@ -213,6 +213,6 @@ class Recipe(abc.ABC, Generic[ConfigType]):
 
 def recipe_of(config: _Config) -> Recipe[_Config]:
     """Return the recipe that a config selects."""
-    if type(config) not in RECIPES:
+    if (kind := withheld.config_type(type(config))) not in RECIPES:
         raise TypeError(f"config must be a recipe's config, such as glm.preset('base'), got {config!r:.80}")
-    return RECIPES[type(config)](config)  # type: ignore[return-value]
+    return RECIPES[kind](config)  # type: ignore[return-value]

@@ -117,6 +117,9 @@ class Config(SizedConfig):
             idle["ratio_list"] = f"{self.task} puts its soft prompts first"
         return idle
 
+    def loader_options(self) -> tuple[str, ...]:
+        return "ratio", "num"
+
     @property
     def definition(self) -> Task:
         """The task, for this split."""

@@ -37,7 +37,8 @@ class Config(SizedConfig):
         seq_length: The width of the encoder, or of a decoder-only batch.
         target_length: The width of the decoder. By default, what the text needs, up to `seq_length`.
         text_length: The most text in a row. By default, the most that fits under every denoiser.
-        max_infills: How many documents of a full decoder-only row fill-in-the-middle keeps room for.
+        max_infills: How many documents of a full decoder-only row fill-in-the-middle keeps room for. By default,
+            `seq_length // 64`, and at least 2.
         loss_per: "objective" gives each denoiser of a mixture its share of the loss; "token" keeps weights 0 or 1.
         sentinel_ids: The markers of a row's first span, its second, and so on.
         modes: The ids that open a row, by the name in its denoiser's `mode`.
@@ -111,7 +112,7 @@ class Config(SizedConfig):
             twice = next(a for a, b in zip(sorted(markers), sorted(markers)[1:], strict=False) if a == b)
             raise ValueError(f"eos_id, sentinel_ids and the fim ids must all differ, but {twice} comes twice")
 
-    @functools.cached_property
+    @property
     def objectives(self) -> tuple[str, ...]:
         return tuple(each.name for each in self.denoisers)
 
@@ -197,12 +198,18 @@ class Config(SizedConfig):
     def own_value(self, name: str) -> tuple[float, ...]:
         return tuple(self.shares.values() if name == "shares" else (getattr(each, name) for each in self.denoisers))
 
-    def loader_options(self) -> tuple[str, ...]:
-        return ("vocabulary",)
-
-    def draw_options(self) -> tuple[str, ...]:
-        return "denoisers", "text_length", "target_length", "max_infills"
+    def draw_options(self, traced: bool) -> tuple[str, ...]:
+        """Span corruption's own ratios set the shape of `extras`, so only traced ones can differ among batches."""
+        return ("denoisers",) if traced or not self.has_kind("spans") else ()
 
     def batch_facts(self) -> dict[str, object]:
-        """Name the objectives without their ratios, as in "R spans"."""
-        return {"objectives": tuple(f"{each.mode or ''} {each.kind}".lstrip() for each in self.denoisers)}
+        """Name the objectives without their ratios, as in "fim". Alike ones get their index, as in "R spans 0"."""
+        kinds = [f"{each.mode or ''} {each.kind}".lstrip() for each in self.denoisers]
+        names = tuple(f"{kind} {index}" if kinds.count(kind) > 1 else kind for index, kind in enumerate(kinds))
+        shares = dict(zip(names, self.shares.values(), strict=True))
+        return {
+            "objectives": names,
+            "shares": shares,
+            "row_length": self.row_length,
+            "decoder_width": self.decoder_width,
+        }

@@ -69,6 +69,9 @@ def recipe(config: type[BaseConfig], *rows: type[BaseRows], random: bool = False
 
     All else is inherited from that recipe. The new one is named after the module that defines `config`.
 
+    A random objective forks the stream for its row, as `stream.fork("row", row.index)`, and turns that one's `bits`
+    into integers with `below`. The config's `seq_length`, `target_length` and `text_length` must fit its worst case.
+
     Args:
         config: The type of config that selects the new recipe.
         rows: The types of rows that it accepts.

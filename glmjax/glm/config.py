@@ -254,14 +254,12 @@ class Config(FittedConfig):
         return limits.share_misfits(self, values)
 
     def loader_options(self) -> tuple[str, ...]:
-        names = ("vocabulary", "non_sentence_start", "split", "loader_scatter", "multi_task_ratio")
+        names = ("non_sentence_start", "split", "loader_scatter", "multi_task_ratio")
         return names if self.full_rows else (*names, "sample_one_document")
 
-    def model_options(self) -> tuple[str, ...]:
-        return ("make_vocab_size_divisible_by", *["max_position_embeddings"] * (not self.sentinel_token))
-
-    def draw_options(self) -> tuple[str, ...]:
-        return (*self.traceable, "max_block_length", "context_mask_range", "width")
+    def draw_options(self, traced: bool) -> tuple[str, ...]:
+        return "width", *(name for name in limits.ranges(self) if name not in limits.SHARES)
 
     def batch_facts(self) -> dict[str, object]:
-        return {"ids": self.ids, "num_positions": self.num_positions}
+        """The ratios size the tables of spans, so `room` has None for those."""
+        return {"uses_dblock": self.uses_dblock, "room": self.room._replace(spans=None, span_tokens=None)}  # type: ignore[arg-type]

@@ -81,9 +81,6 @@ class OwnConfig(Config):
     def idle_options(self) -> dict[str, str]:
         return {}  # the user's functions may read any
 
-    def model_options(self) -> tuple[str, ...]:
-        return ()
-
     def as_dict(self) -> dict[str, Any]:
         return super().as_dict() | {"own_objectives": self.objectives[-len(self.own_objectives) :]}
 
@@ -128,7 +125,7 @@ def _own_blanks(text: InputRow, row: Rows, stream: Stream, function: OwnObjectiv
         blanks = dataclasses.replace(blanks, spans=spans, segments=segments, suffix=suffix & (kept.counts > 0))
     else:
         blanks = dataclasses.replace(blanks, segments=Segments.whole(text.length))
-    blanks = without_blanks(blanks, BlankedRow(config, row, blanks).overflows(config.num_positions))
+    blanks = without_blanks(blanks, BlankedRow(config, row, blanks).overflows())
     split = flags((group_is_split(config, row.index), Status.SPLIT_GROUP))
     order = None if config.encoder_decoder else blanks.spans.order
     return dataclasses.replace(
@@ -163,5 +160,5 @@ def sample_row(config: OwnConfig, row: Rows, key: Stream) -> Blanks:
         segments = Segments.whole(text.length) if usual.segments is None else usual.segments
         choices.append(dataclasses.replace(usual, segments=segments))
     blanks = with_layout_draws(text, stream, _select(which, choices))
-    objective = jnp.where(which < count, len(config.glm_shares) + which, blanks.objective)
+    objective = jnp.where(which < count, len(config.static.glm_shares) + which, blanks.objective)
     return dataclasses.replace(blanks, objective=objective, marked_as=blanks.objective, mixed=mixed)

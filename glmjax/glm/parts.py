@@ -77,7 +77,7 @@ class BlankedRow:
         bad_suffix = by_segment.spread(self.suffix) & ((stop != end) | (by_segment.offset > 0))
         return (by_segment.live & (outside | bad_suffix)).any() | (self.suffix & (spans.counts == 0)).any()
 
-    def overflows(self, num_positions: int) -> Array:
+    def overflows(self) -> Array:
         """Say whether such blanks need more width, sentinels or positions than there are."""
         config, spans, by_segment, bad = self.config, self.spans, self.spans.by_segment, jnp.zeros((), bool)
         if config.masked_lm:
@@ -87,7 +87,7 @@ class BlankedRow:
         if config.encoder_decoder:
             return bad | (total(self.b_lengths) > config.room.decoder)
         if config.block_position_encoding:  # only a blank of a whole row can pass the table
-            bad |= (by_segment.live & (spans.length + ~by_segment.spread(self.suffix) >= num_positions)).any()
+            bad |= (by_segment.live & (spans.length + ~by_segment.spread(self.suffix) >= config.num_positions)).any()
         return bad | (total(self.a_lengths + self.b_lengths) > config.room.tokens)
 
     def scored_count(self) -> Array:

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from glmjax.core import withheld
 from glmjax.core.batch import AnyBatch
 from glmjax.core.draws import Stream
 from glmjax.core.facts import ExportSettings, LoaderSettings, SpanLengths
@@ -14,6 +15,7 @@ from glmjax.glm import own
 from glmjax.glm.config import Config
 from glmjax.glm.ids import check_special_ids, marker_names
 from glmjax.glm.layout import lay_out_row
+from glmjax.glm.limits import SHARES
 from glmjax.glm.presets import PRESETS, preset
 from glmjax.glm.sampler import sample_row
 from glmjax.glm.source import GlmRows
@@ -75,8 +77,8 @@ class GlmRecipe(Recipe[Config]):
         return SpanLengths.between(opens, blanked, text_lengths)
 
     def export_settings(self) -> ExportSettings:
-        scaled = not self.config.has("bert_prob") or self.config.mixed  # unknown shares may be a mixture's
-        return ExportSettings(trainers=("glm",), scaled_weights=scaled)
+        were_traced = not withheld.names(self.config).isdisjoint((*SHARES, "own_shares"))  # so maybe a mixture's
+        return ExportSettings(trainers=("glm",), scaled_weights=were_traced or self.config.mixed)
 
 
 class OwnGlmRecipe(GlmRecipe):

@@ -1,8 +1,5 @@
 """The two steps of `collate` on their own: drawing blanks, and laying out rows with given blanks."""
 
-import functools
-from collections.abc import Callable
-
 import jax
 import numpy as np
 from jax import Array
@@ -53,24 +50,13 @@ def sample(config: Config, rows: Rows, key: Array, **ratios: Ratio) -> Blanks:
     ([[2]], [[6]])
     """
     _check_arguments(config, rows)
-    return map_rows(
-        own.sample_row if isinstance(config, own.OwnConfig) else sample_row,
-        config,
-        rows,
-        checked_key(key),
-        ratios=ratios,
-    )
+    sampler = own.sample_row if isinstance(config, own.OwnConfig) else sample_row
+    return map_rows(sampler, config, rows, checked_key(key), ratios=ratios)
 
 
-@functools.cache
-def _checking(num_positions: int) -> Callable[[Config, Rows, Stream, Blanks], AnyBatch]:
-    """Return what lays out a row with blanks from outside. It is kept, so as to compile once."""
-
-    def checked_row(config: Config, row: Rows, _: Stream, blanks: Blanks) -> AnyBatch:
-        parts = BlankedRow(config, row, blanks)
-        return lay_out_row(config, row, without_blanks(blanks, parts.misplaced() | parts.overflows(num_positions)))
-
-    return checked_row
+def _checked_row(config: Config, row: Rows, _: Stream, blanks: Blanks) -> AnyBatch:
+    parts = BlankedRow(config, row, blanks)
+    return lay_out_row(config, row, without_blanks(blanks, parts.misplaced() | parts.overflows()))
 
 
 def lay_out(config: Config, rows: Rows, blanks: Blanks) -> AnyBatch:
@@ -85,7 +71,7 @@ def lay_out(config: Config, rows: Rows, blanks: Blanks) -> AnyBatch:
     """
     _check_arguments(config, rows)
     _check_blanks(config, rows, blanks)
-    batch = map_rows(_checking(config.num_positions), config, rows, None, blanks)
+    batch = map_rows(_checked_row, config, rows, None, blanks)
     if not isinstance(batch.status, jax.core.Tracer) and (bad := batch.has(Status.BAD_LENGTH)).any():
         raise ValueError(
             f"the blanks of row {np.argmax(bad)} do not fit it: spans must lie inside its length and not overlap, a "

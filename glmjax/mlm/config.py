@@ -142,6 +142,3 @@ class Config(BaseConfig):
 
     def loader_options(self) -> tuple[str, ...]:
         return "vocabulary", "piece_bytes"
-
-    def model_options(self) -> tuple[str, ...]:
-        return ("max_position_embeddings",)

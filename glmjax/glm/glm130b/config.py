@@ -183,10 +183,7 @@ class Config(FittedConfig):
         }
 
     def loader_options(self) -> tuple[str, ...]:
-        return "vocabulary", "split", "multi_task_ratio"
+        return ("split",)  # `shares` reads multi_task_ratio
 
-    def model_options(self) -> tuple[str, ...]:
-        return ("make_vocab_size_divisible_by",)
-
-    def draw_options(self) -> tuple[str, ...]:
-        return *self.traceable, "average_block_length"
+    def draw_options(self, traced: bool) -> tuple[str, ...]:
+        return "mask_ratio", "min_gmask_ratio", "single_span_prob", "average_block_length"
