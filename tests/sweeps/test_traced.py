@@ -6,6 +6,7 @@ import functools
 import jax
 import numpy as np
 import pytest
+from jax.extend.core import jaxprs_in_params
 
 import glmjax
 from glmjax import Status, denoise, glm, mlm
@@ -116,6 +117,39 @@ SIZING = {"bert_ratio": 1 / 3, "gap_sentence_ratio": 0.3, "short_seq_prob": 0.5,
 EVERYTHING = glm.preset(
     "large_chinese", special_ids=IDS, sentence_ends=[STOP], seq_length=40, single_span_prob=0.1, **SIZING
 )
+
+
+EXACT = {"convert_element_type", "select_n", "min", "max", "reduce_max", "round", "eq", "ne", "lt", "le", "gt", "ge"}
+EXACT |= {"slice", "squeeze", "broadcast_in_dim", "gather"}
+EXACT |= {"sub", "mul", "add"}  # they take off a whole part, scale by a power of two, and total the shares for a flag
+
+
+def float_steps(jaxpr):
+    for step in jaxpr.eqns:
+        inner = list(jaxprs_in_params(step.params))
+        yield from (name for each in inner for name in float_steps(each))
+        if not inner and any(each.aval.dtype.kind == "f" for each in step.invars):
+            yield step.primitive.name
+
+
+def second_token(config, row, stream):
+    return glm.Blanks.from_arrays([1], [1])
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        glm.with_objectives(EVERYTHING, {second_token: 0.2}),
+        pytest.param(glm.preset("130B", seq_length=40, samples=2, short_seq_prob=0), marks=pytest.mark.slow),
+        pytest.param(denoise.Config(denoisers=["ul2", "fim"], encoder_decoder=False), marks=pytest.mark.slow),
+        MLM,
+    ],
+)
+def test_traced_draws_suit_every_back_end(config):
+    own = {name: np.array(config.own_value(name), np.float32) for name in config.traceable}
+    program = traced.trace(config, ROWS, KEY, **own)
+    assert {"mul"} <= set(float_steps(program.jaxpr.jaxpr)) <= EXACT
+    assert "custom_call" not in program.lower(lowering_platforms=("cuda", "tpu")).as_text()
 
 
 @pytest.mark.slow
