@@ -32,7 +32,11 @@ class _StaticConfig:
         self.config, self.compared = config, compared
 
     def __eq__(self, other: object) -> bool:
-        if not (isinstance(other, _StaticConfig) and same(self.compared, other.compared)):
+        if not isinstance(other, _StaticConfig):
+            return False
+        if self.config is other.config:  # as in every call of a training loop
+            return True
+        if not same(self.compared, other.compared):
             return False
         if not same(self.config, other.config):
             # `jax.tree.map` compares its arguments' structures, and gives the result the first one's. A stack of
