@@ -14,6 +14,7 @@ from glmjax.glm.config import Config
 from glmjax.glm.corpus_text import CorpusText
 from glmjax.glm.own import OwnConfig
 from glmjax.glm.rows import ExactRows
+from glmjax.glm.sizes import SHORTEST_CROP
 from glmjax.host.corpus import Corpus
 from glmjax.host.corpus.checksums import check
 from glmjax.host.loader.excerpts import Excerpts, JoinedText
@@ -40,14 +41,16 @@ def _sure_text(config: Config) -> tuple[int, int]:
     """Return the longest row of which no blanks displace a token, and what each further document takes from that.
 
     A full row has no more blanks than its table holds. Nor has it more than its quota of tokens, two for rounding
-    and wrapping around, and one for each document's end.
+    and wrapping around, and one for each document's end and each further crop. Such a crop also adds an ENC.
     """
-    if not (config.full_rows and config.span_cost):
+    if not config.full_rows:
         return config.seq_length, 0
     shares, cost = config.shares, config.span_cost
+    cuts = (config.seq_length - 1) // SHORTEST_CROP - 1 if config.short_seq_prob else 0
+    width = config.seq_length - cuts
     ratio = max(bool(shares["bert"]) * config.bert_ratio, bool(shares["sentence"]) * config.gap_sentence_ratio)
-    by_quota = int((config.seq_length - 2 * cost) / (1 + cost * ratio))
-    length, reserve = max((config.seq_length - cost * config.room.spans, 0), (by_quota, cost))
+    by_quota = int((width - (2 + cuts) * cost) / (1 + cost * ratio))
+    length, reserve = max((width - cost * config.room.spans, 0), (by_quota, cost))
     if length <= _MARKERS:
         raise ValueError(
             f"full rows of seq_length={config.seq_length} cannot hold every token and its blanks; raise it"

@@ -24,12 +24,16 @@ Result = TypeVar("Result")
 
 
 class GroupChoices(NamedTuple):
-    """What the rows of a group share: an objective, whether it is a `single` span, and the shortening."""
+    """What the rows of a group share: an objective, whether it is a `single` span, and the shortening.
+
+    Crops are `exact` if they must hold each token of the row once.
+    """
 
     objective: Array
     single: Array
     shortened: Array
     crop_length: Array
+    exact: bool = False
 
 
 class SampledRow(NamedTuple):

@@ -10,7 +10,4 @@ from glmjax.core.rows import Rows
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class ExactRows(Rows):
-    """Rows whose every token must reach the batch. `collate` therefore does not crop them."""
-
-
-EvaluationRows = ExactRows
+    """Rows whose every token must reach the batch. Shortening cuts them into consecutive crops, not random ones."""

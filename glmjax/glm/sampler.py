@@ -67,7 +67,7 @@ from glmjax.glm.blanks import BERT, GPT, SENTENCE, Blanks
 from glmjax.glm.config import Config
 from glmjax.glm.full import sampler as full_sampler
 from glmjax.glm.objectives import GroupChoices, SampledRow
-from glmjax.glm.rows import EvaluationRows
+from glmjax.glm.rows import ExactRows
 from glmjax.glm.sizes import SHORTEST_CROP
 from glmjax.glm.text import InputRow, Thinning
 
@@ -87,7 +87,11 @@ def _choose(config: Config, group: Stream, outcome: Array) -> GroupChoices:
 def _segments(text: InputRow, choices: GroupChoices, stream: Stream) -> tuple[Segments, Array, Array]:
     """Return the row's segments, which of them open a crop, and whether documents had to be left out."""
     config, segments, opens_crop = text.config, Segments.whole(text.length), jnp.zeros(1, bool)
-    if config.static.short_seq_prob:
+    if config.static.short_seq_prob and choices.exact:
+        crops = text.consecutive_crops(choices.shortened, choices.crop_length)
+        segments = Segments(crops.start * (crops.length > 0), crops.length)
+        opens_crop = jnp.full(config.room.crops, choices.shortened)
+    elif config.static.short_seq_prob:
         shortened, target = choices.shortened, choices.crop_length
         starts = below(stream.bits("crop", iota(config.room.crops)), jnp.maximum(text.length - 1 - target, 1))
         segments = jax.tree.map(
@@ -144,9 +148,7 @@ def sample_blanks(text: InputRow, row: Rows, group: Stream, stream: Stream) -> B
     """Draw a row's objective, crops and spans."""
     config, shortens = text.config, text.config.static.short_seq_prob > 0
     outcome, mixed = ratios.pick_outcome(config, group.bits("objective"))
-    choices = _choose(config, group, materialize(outcome))
-    if isinstance(row, EvaluationRows):
-        choices = choices._replace(shortened=jnp.zeros((), bool))
+    choices = _choose(config, group, materialize(outcome))._replace(exact=isinstance(row, ExactRows))
     sampled = (full_sampler.sample_spans if config.full_rows else _sample_spans)(text, choices, group, stream)
     split = group_is_split(config, row.index)
     return Blanks(

@@ -15,7 +15,7 @@ from glmjax.device.blanks import Segments
 from glmjax.device.fusion import materialize
 from glmjax.device.partition import Partition
 from glmjax.device.status import text_length
-from glmjax.device.tables import iota, previous, running_sum, take
+from glmjax.device.tables import following, iota, previous, running_sum, take
 from glmjax.glm.config import Config
 
 
@@ -98,6 +98,23 @@ class InputRow:
         takes_all = target >= self.length - 1
         wanted = iota(len(draws)) < (self.config.seq_length - 1) // target
         return Segments(jnp.where(takes_all, 0, start), wanted * jnp.where(takes_all, self.length, size + 1))
+
+    def consecutive_crops(self, shortened: Array, target: Array) -> Segments:
+        """Cut a row that is `shortened` into crops of `target` tokens or more, which hold each of its tokens once.
+
+        A crop that does not open a document begins with the last token of the one before, which is shown as ENC.
+        """
+        config, number = self.config, iota(self.config.room.crops)
+        count = jnp.where(shortened, jnp.maximum((self.length - 1) // target, 1), 1)
+        if config.isolates:  # each cut may add a segment to the documents
+            count = jnp.clip(config.room.segments - self.document_ends.rank(jnp.maximum(self.length - 1, 0)), 1, count)
+        even = materialize(jnp.minimum(number, count - 1) * (self.length // count))
+        near = (self.sentence_ends - self.document_ends.preceding()).last(even)
+        last = materialize(jnp.where((near >= 0) & (even - near < target // 2), near, even))
+        start = last + (take(self.tokens, last) == config.ids.eos)
+        stop = jnp.where(number + 1 < count, following(last) + 1, self.length)
+        start, stop = (materialize(jnp.where(number < count, edge, self.length)) for edge in (start, stop))
+        return Segments(start, stop - start)
 
     def starts_with_enc(self, positions: Array, forced: Array) -> Array:
         """Say which positions hold an ENC, or are `forced` to because they open a crop."""

@@ -171,9 +171,9 @@ def test_refusals(config, arguments, message):
 @pytest.mark.parametrize(
     "config",
     [
-        preset(full_rows=True, sample_one_document=True, bert_prob=0.5),
+        preset(full_rows=True, seq_length=128, sample_one_document=True, bert_prob=0.5, short_seq_prob=0.5),
         preset(full_rows=True, seq_length=512, bert_prob=0.5, gap_sentence_prob=0.5, short_seq_prob=0.5),
-        preset(bert_prob=0, short_seq_prob=1),
+        preset(seq_length=128, bert_prob=0, short_seq_prob=1),
         glm.preset("130B", seq_length=256, gpt_prob=0, short_seq_prob=0.5, full_rows=False, **IDS_130B),
         glm.preset("130B", seq_length=256, gpt_prob=0, short_seq_prob=0.5, **IDS_130B),
     ],
@@ -183,9 +183,11 @@ def test_every_token_reaches_a_batch(config):
     by_epochs = (
         {"part": "all", "epochs": 1} if config.shares.get("gpt") == 1 else {"part": "valid", "valid_data": CORPUS}
     )
-    loader, seen = Loader(CORPUS, config, 16, **by_epochs), []
+    loader, seen, crops = Loader(CORPUS, config, 16, **by_epochs), [], 0
     for rows, key in loader:
         batch = jax.device_get(glmjax.collate(config, rows, key))
         batch.check(allow=glmjax.Status.FILLER | glmjax.Status.FEWER_SPANS)
         seen += text(batch.targets)
+        crops += (batch.targets == IDS.ENC).sum() - (rows.tokens == IDS.ENC).sum()
     assert sorted(seen) == CORPUS.tokens.tolist()
+    assert (crops > 0) == isinstance(config, glm.Config)  # GLM-130B has no ENC

@@ -16,6 +16,7 @@ too late, and the row's text ends before it. If the text ends inside a span, tha
 
 The proposals pay no heed to documents, so a token's chance is the same in a short one, and no table of documents
 limits them. Shortening and `isolate_documents` only cut the text into consecutive segments, which adds no token.
+In `ExactRows`, for which the loader leaves room, each crop's ENC is an added token.
 """
 
 import jax.numpy as jnp
@@ -26,7 +27,7 @@ from glmjax.device.bitset import BitSet
 from glmjax.device.blanks import Segments, Spans
 from glmjax.device.fusion import materialize
 from glmjax.device.ordering import count_at_most
-from glmjax.device.tables import iota, previous, total
+from glmjax.device.tables import following, iota, previous, take, total
 from glmjax.glm.blanks import BERT, GPT, SENTENCE
 from glmjax.glm.full import objectives
 from glmjax.glm.full.objectives import Ranges
@@ -54,8 +55,13 @@ def _segments(text: InputRow, choices: GroupChoices) -> tuple[Segments, Array, B
     config, size = text.config, len(text.tokens)
     maskable = text.where(text.tokens != config.ids.ENC) - text.document_ends
     starts, opens_crop = jnp.zeros(1, jnp.int32), jnp.zeros(1, bool)
+    exact = bool(config.static.short_seq_prob) and choices.exact
     if config.static.short_seq_prob:
-        starts = _crop_starts(text, choices)
+        starts = (
+            text.consecutive_crops(choices.shortened, choices.crop_length).start
+            if exact
+            else _crop_starts(text, choices)
+        )
         crops = BitSet.of(jnp.where(choices.shortened & (starts < text.length), starts, size), size)
         maskable, opens_crop = maskable - crops, jnp.full(len(starts), choices.shortened)
     stops = jnp.append(starts[1:], text.length)
@@ -67,6 +73,8 @@ def _segments(text: InputRow, choices: GroupChoices) -> tuple[Segments, Array, B
         edges = materialize(jnp.where(iota(count) < cuts.size, cuts.members(count), text.length))
         starts, stops = edges[:-1], edges[1:]
         opens_crop = crops.rank(starts + 1) > crops.rank(starts) if config.static.short_seq_prob else starts < 0
+    if exact:  # a segment also holds the token that the next one shows as ENC
+        stops += following(opens_crop) & (stops < text.length) & (take(text.tokens, stops) != config.ids.ENC)
     return Segments(starts, materialize(stops - starts)), opens_crop, maskable
 
 

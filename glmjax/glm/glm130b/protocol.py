@@ -38,7 +38,7 @@ class Glm130bRecipe(Recipe[Config]):
         if isinstance(row, TaskRows):
             return lay_out_tasks(config, row.pairs)
         if isinstance(row, ExactRows) and not config.full_rows:  # the original's cut would drop text
-            uncut = config.replace(full_rows=True, length_per_sample=None, short_seq_prob=0)
+            uncut = config.replace(full_rows=True, length_per_sample=None)
             return dataclasses.replace(Glm130bRecipe(uncut).build(row, stream), config=config)
         if config.full_rows:
             length = text_length(row, config.seq_length, "seq_length")
