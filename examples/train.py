@@ -6,7 +6,6 @@ python -m examples.train                                   the built-in sample a
 python -m examples.train text.jsonl --tokenizer sp.model   your own file, or a prepared corpus
 """
 
-import functools
 import itertools
 import math
 import tempfile
@@ -50,7 +49,7 @@ OPTIMIZER = optax.chain(
 )
 
 
-@functools.partial(jax.jit, static_argnames="config")
+@jax.jit
 def step(
     params: tiny_glm.Params, state: optax.OptState, config: glm.Config, rows: glmjax.Rows, key: jax.Array
 ) -> tuple[tiny_glm.Params, optax.OptState, jax.Array, glmjax.Batch]:

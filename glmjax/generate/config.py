@@ -61,6 +61,9 @@ class Config(UseConfig):
             raise ValueError("block_position_encoding=False has no effect, since positions='1d' has no second row")
         super().__post_init__()
 
+    def loader_options(self) -> tuple[str, ...]:
+        return ("spelled_blanks",)
+
     def idle_options(self) -> dict[str, str]:
         return {"max_blanks": "phase='train' answers one blank"} if self.phase == "train" else {}
 

@@ -89,6 +89,9 @@ class WindowConfig(ScoringConfig):
                 f"a window scores at most {most}; lower it, or raise seq_length"
             )
 
+    def loader_options(self) -> tuple[str, ...]:
+        return ("overlapping_eval",)
+
     @property
     def objectives(self) -> tuple[str, ...]:
         return ("windows",)

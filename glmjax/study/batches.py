@@ -1,5 +1,6 @@
 """Rebuilds a run's global batches, for one seed or for many at once."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
@@ -49,7 +50,9 @@ def _collate_each(config: BaseConfig, rows: BaseRows, keys: jax.Array, ratios: M
 
 def collate_stacked(loaders: Sequence[Loader], step: int, ratios: Schedule) -> AnyBatch:
     """Build a step of several loaders in one call."""
-    return _collate_each(loaders[0].config_at(step), *stacked(loaders, step), ratios_at(ratios, loaders[0], step))
+    config, given = loaders[0].config_at(step), ratios_at(ratios, loaders[0], step)
+    batches = _collate_each(config, *stacked(loaders, step), given)
+    return batches if given else dataclasses.replace(batches, config=config)  # jit withheld some options
 
 
 def across_seeds(

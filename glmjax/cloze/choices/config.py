@@ -89,6 +89,9 @@ class Config(UseConfig):
         if self.task and (self.unidirectional or self.marker):
             raise ValueError(f"the patterns of {self.task} place the blank; omit unidirectional and marker")
 
+    def loader_options(self) -> tuple[str, ...]:
+        return ("pattern",)
+
     @classmethod
     def options_like(cls, like: glm.Config) -> dict[str, object]:
         return super().options_like(like) | {"seq_length": like.seq_length}

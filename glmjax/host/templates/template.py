@@ -2,6 +2,7 @@
 
 A template is a part or a tuple of templates. Each part is tokenized on its own. A plain string is a
 part in which `{field}` stands for a field's text, and `{field:filter,...}` passes it through `FILTERS`.
+Write a literal brace twice. A label that a `Pick` does not know makes a bad record.
 """
 
 from __future__ import annotations
