@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import glmjax
-from glmjax import causal, chatglm, cloze, cpm2, denoise, glm, xl
+from glmjax import causal, chatglm, cloze, cpm2, denoise, generate, glm, scoring, seq2seq, xl
 
 FOLDER = Path(__file__).parent
 RECORDS = json.loads((FOLDER / "records.json").read_text(encoding="utf-8"))
@@ -96,6 +96,33 @@ def cpm(name, data=None, loader=None, **options):
     return examples(cpm2, data or name, cpm2.preset(name, tokenizer=TOKENIZER, **options), **loader or {})
 
 
+def texts(name):
+    """Cut records of one kind from the sample's first lines."""
+    lines = [json.loads(line)["text"] for line in glmjax.sample_text().read_text(encoding="utf-8").splitlines()[:6]]
+    fields = {
+        "pairs": lambda text: {"source": text[:30], "target": text[30:36]},
+        "choices": lambda text: {"context": text[:30], "choices": [text[30:34], text[:2]], "label": 0},
+        "texts": lambda text: {"text": text[:40]},
+        "prompts": lambda text: {"prompt": text[:12]},
+    }
+    return list(map(fields[name], lines))
+
+
+def used(recipe, name, data, loader=None, **options):
+    def make(folder):
+        config = recipe.preset(name, tokenizer=TOKENIZER, **options)
+        return glmjax.Loader(recipe.load(texts(data), config, TOKENIZER), config, 4, seed=3, **loader or {})
+
+    return make
+
+
+def staged(folder):
+    other = glmjax.Corpus.from_lists([range(100, 160), range(200, 230)])
+    mixture = glmjax.Mixture({"a": corpus(), "b": other}, stages={0: [3, 1], 500: [1, 3]})
+    config = causal.preset("pangu", corpus=corpus(), seq_length=48)
+    return glmjax.Loader(mixture, {0: config, 700: config.replace(seq_length=24)}, {0: 8, 900: 4}, seed=3)
+
+
 SHORT = {"max_source_length": 32, "max_target_length": 8}
 GLM = ("large", "roberta_large", "10B", "10B_longer", "10B_chinese", "10B_chinese_longer", "large_chinese")
 CPM2 = ("c3", "ccpm", "lcqmc", "math", "lcsts", "wmt", "adgen", "kdconv", "sogoulog")
@@ -119,6 +146,14 @@ RUNS = {
     "glm masked_lm": of_corpus(glm, "base", masked_lm=True),
     "glm encoder_decoder": of_corpus(glm, "base", encoder_decoder=True, isolate_documents=True),
     "glm tasks": with_tasks,
+    "glm valid": of_corpus(glm, "base", {"part": "valid", "split": "1,1"}),
+    "glm epochs": of_corpus(glm, "base", {"epochs": 2}),
+    "generate": used(generate, "glm", "prompts", seq_length=48, out_seq_length=8),
+    "seq2seq packed": used(seq2seq, "summary", "pairs", {"pack": 96}, src_seq_length=48, tgt_seq_length=8),
+    "seq2seq infill": used(seq2seq, "infill", "texts", src_seq_length=48),
+    "choices": used(cloze.choices, "zero-shot", "choices", seq_length=48),
+    "scoring": used(scoring, "text", "texts", seq_length=24),
+    "causal stages": staged,
     **{f"causal {name}": published(causal, name) for name in ("pangu", "pangu_multilingual")},
     "causal megatron": of_corpus(causal, "megatron"),
     "causal packed": of_corpus(causal, "megatron", {"pack": 64}),

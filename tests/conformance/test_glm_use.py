@@ -1,4 +1,7 @@
-"""Prompts, decoding steps and the hub's batches are those of the original GLM, but for its faults."""
+"""Prompts, decoding steps and the hub's batches are those of the original GLM, but for its faults.
+
+The files beside this one replay its fine-tuning, choices and scoring.
+"""
 
 import jax
 import numpy as np
