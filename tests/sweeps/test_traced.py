@@ -208,3 +208,19 @@ def test_glm_130b_under_traced_ratios():
     ratios = {"mask_ratio": 0.2, "gpt_prob": 0.4, "min_gmask_ratio": 0.35, "single_span_prob": 0.3}
     static = glmjax.collate(config.replace(**ratios), ROWS, KEY)
     assert fingerprint(traced(config, ROWS, KEY, **ratios)) == fingerprint(static)
+
+
+@pytest.mark.slow
+@pytest.mark.pinned
+@pytest.mark.parametrize(
+    ("recipe", "name", "ratios", "fingerprint"),
+    [
+        (glm, "base", {"bert_ratio": 0.123, "average_block_length": 4.7}, "313a3f7a0346f614"),
+        (denoise, "t5", {"noise_density": 0.15, "mean_noise_span_length": 4.7}, "a5ae20cfc35d3777"),
+    ],
+)
+def test_traced_draws_are_pinned_for_every_back_end(recipe, name, ratios, fingerprint):
+    config, corpus = recipe.preset(name, seq_length=64), glmjax.Corpus.from_lists([range(1000, 1900)])
+    batch = glmjax.collate(config, *glmjax.Loader(corpus, config, 8, part="all")[0], **ratios)
+    batch.check()
+    assert glmjax.study.fingerprint(batch) == fingerprint
