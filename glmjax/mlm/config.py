@@ -37,8 +37,8 @@ class Config(BaseConfig):
         mask_replace_prob: The share of the chosen tokens that become `mask_id`.
         random_replace_prob: The share that become a random token of text. The remaining ones stay as they are.
         whole_word: Whether all the pieces of a word are chosen together.
-        segmenter: What finds the words in text without spaces: "jieba", or "module:function" for a function
-            that cuts a string into a list of strings.
+        segmenter: What finds the words in text without spaces: "jieba", or "module:function" for a function,
+            in an installed module, that cuts a string into a list of strings.
         vocab_size: How many ids the model's embedding needs, including any special ids that were appended.
         other_special_ids: Further ids that are never chosen and never drawn, such as the unknown token's.
         first_position: The position of a row's first token. RoBERTa's is 2.

@@ -19,7 +19,7 @@ class Config(SizedConfig):
         eos_id: The target at the end of a document, and the padding.
         mem_length: How many keys of memory precede the row's own.
         same_length: Whether a query sees at most `seq_length` keys, as in GLM's trainer.
-        split, loader_scatter: Read by the loader.
+        split, loader_scatter: The loader's shares of the parts, and its number of shards; see docs/loading.md.
 
     >>> Config(eos_id=0, seq_length=256).replace(mem_length=128)
     Config(eos_id=0, seq_length=256, mem_length=128)

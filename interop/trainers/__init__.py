@@ -1,7 +1,12 @@
 """The table of trainers' conventions, which the NumPy, torch, Ascend and file exports share.
 
-Below is what each makes of the prompt `11 12` and the answer `21 22`, column by column. A square mask is printed as one
-group of digits for each query.
+"glm" is THUDM/GLM's trainer, and "glm-130b" is THUDM/LargeScale's. "mindformers" replaces the pipeline of MindFormers'
+ChatGLM, and "pangu" that of its PanGu. "chatglm-hf" has the same columns as "mindformers", and replaces the
+preprocessing and collator of THUDM's P-tuning scripts. "megatron" and "megatron-packed" replace `GPTDataset`, "cpm2"
+replaces CPM-2-Finetune's `collate`, and "hf" feeds any transformers model.
+
+Below is what the main ones make of the prompt `11 12` and the answer `21 22`, column by column. A square mask is
+printed as one group of digits for each query.
 
 >>> import jax
 >>> import numpy as np
