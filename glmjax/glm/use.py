@@ -16,6 +16,16 @@ from glmjax.glm.ids import PUBLISHED, SpecialIds, check_special_ids, marker_name
 from glmjax.host.tokenizers import AnyTokenizer, vocabulary_of
 
 
+def check_positions(like: Config | None, **lengths: int) -> None:
+    """Refuse a length whose positions would lie past the table of the model that was pre-trained with `like`."""
+    for name, length in lengths.items():
+        if like is not None and length >= like.num_positions:
+            raise ValueError(
+                f"the model has {like.num_positions} positions, so {name}={length} must be at most "
+                f"{like.num_positions - 1}; if you extend its table, raise max_position_embeddings in like"
+            )
+
+
 class MarkedConfig(SizedConfig):
     """A config with GLM's special ids. A subclass declares these two options, as `UseConfig` does."""
 

@@ -3,6 +3,7 @@
 from glmjax import glm
 from glmjax.core import checks
 from glmjax.core.vocabulary import HasVocabulary
+from glmjax.glm.use import check_positions
 from glmjax.host.tokenizers import AnyTokenizer, Tokenizer, load_tokenizer, vocabulary_of
 from glmjax.scoring.config import UNKNOWN_BOS, LastWordConfig, ScoringConfig, WikiTextConfig, WindowConfig
 
@@ -46,7 +47,9 @@ def preset(
     loaded = tokenizer if isinstance(tokenizer, HasVocabulary | None) else load_tokenizer(tokenizer)
     vocabulary = vocabulary_of(corpus, loaded)
     if not options.get("causal", settings.get("causal")):
-        return kind.for_model(settings, options, like, corpus if loaded is None else loaded)
+        config = kind.for_model(settings, options, like, corpus if loaded is None else loaded)
+        check_positions(like, seq_length=config.seq_length)
+        return config
     if like is not None:
         raise ValueError("like= names a GLM, but these rows are causal; give tokenizer= instead")
     if "bos_id" not in options:

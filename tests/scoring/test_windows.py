@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import glmjax
 from glmjax import Corpus, Loader, Pairs, Rows, Status, collate, glm, scoring
+from glmjax.cloze import choices
 
 IDS = glm.SpecialIds.after(1000)
 EOS, ENC, MASK, SOP = IDS.eos, IDS.ENC, IDS.MASK, IDS.sop
@@ -121,3 +122,12 @@ def test_presets():
     for name in ("wikitext", "lambada"):
         with pytest.raises(TypeError, match=r"scoring\.load"):
             Loader(Corpus.from_lists([[1, 2]]), scoring.preset(name), 1)
+
+
+@pytest.mark.parametrize(("preset", "name"), [(scoring.preset, "text"), (choices.preset, "copa")])
+def test_rows_longer_than_the_models_positions_are_refused(preset, name):
+    like = glm.preset("base", seq_length=64)
+    assert preset(name, like=like, seq_length=512).seq_length == 512
+    with pytest.raises(ValueError, match="513 positions, so seq_length=600 must be at most 512"):
+        preset(name, like=like, seq_length=600)
+    assert preset(name, like=like.replace(max_position_embeddings=600), seq_length=600).seq_length == 600

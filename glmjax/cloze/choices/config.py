@@ -13,7 +13,7 @@ from glmjax.core import checks
 from glmjax.core.config import MAX_LENGTH, with_data_split
 from glmjax.core.draws import AnyArray
 from glmjax.core.vocabulary import HasVocabulary
-from glmjax.glm.use import UseConfig
+from glmjax.glm.use import UseConfig, check_positions
 from glmjax.host.templates.template import BLANK, FIRST, FIXED, SECOND, OneOf, Pick
 from glmjax.host.tokenizers import AnyTokenizer
 
@@ -146,4 +146,6 @@ def preset(
     """
     task = PRESETS[checks.choice("preset", name, [*ZERO_SHOT, *TASKS])]
     settings = {"task": name, "length_penalty": task.length_penalty} if isinstance(task, Task) else ZERO_SHOT[name]
-    return Config.for_model(settings, with_data_split(options), like, tokenizer)
+    config = Config.for_model(settings, with_data_split(options), like, tokenizer)
+    check_positions(like, seq_length=config.seq_length)
+    return config
