@@ -44,7 +44,9 @@ def _table(side: Side, names: TokenNames, most: int | None) -> Iterator[str]:
     columns: dict[str, Iterable[object]] = {"i": range(len(side.tokens)), "id": side.tokens}
     columns["token"] = map(names.token, side.tokens)
     if side.targets and side.weights:
-        columns |= {"target": map(names.token, side.targets), "weight": (f"{each:.3g}" for each in side.weights)}
+        pairs = zip(side.targets, side.weights, strict=True)  # an unscored 0 stands for no target, whatever it spells
+        columns["target"] = (names.token(target) if target or weight else "-" for target, weight in pairs)
+        columns["weight"] = (f"{each:.3g}" for each in side.weights)
     columns |= dict(zip(("position", "block"), side.positions, strict=False))
     if side.segments.max() > 1:
         columns["segment"] = side.segments

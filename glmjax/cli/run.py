@@ -111,6 +111,8 @@ class Run:
             source = glmjax.Mixture(sources, weights[0], temperature=options.temperature)
         elif weights != {0: None} or options.temperature is not None:
             raise ValueError("--weights and --temperature weigh several sources; name the others with --mix")
+        if (options.split or "").isalpha():
+            raise ValueError("--split takes shares such as 949,50,1; use --part or, for a task, --set data_split=NAME")
         arguments = {name: getattr(options, name) for name in ("blank_seed", "part", "split", "order", "epochs")}
         if (packs := self._staged("pack", options.pack, _parse_pack)) != {0: None}:
             arguments["pack"] = packs

@@ -101,8 +101,9 @@ class BaseBatch(PerRow):
         """Raise a ValueError naming the first row with a flag outside `allow`. Call it outside `jit`."""
         trouble = np.asarray(self.status).ravel() & ~int(allow)
         if rows := np.flatnonzero(trouble).tolist():
+            *stack, row = map(int, np.unravel_index(rows[0], self.status.shape or (1,)))
             raise ValueError(
-                f"row {rows[0]} has status {Status(int(trouble[rows[0]])).name} "
+                f"row {row}{f' of batch {stack}' if stack else ''} has status {Status(int(trouble[rows[0]])).name} "
                 f"({len(rows)} of {len(trouble)} rows are flagged); pass allow= to accept a flag"
             )
 

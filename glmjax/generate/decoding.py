@@ -111,8 +111,13 @@ class Decoding:
                 Chat prompts need both.
         """
         checks.made_by("batch", batch, Batch, "collate, for a decoder-only model")
-        if not batch.for_generation or batch.tokens.ndim != 2:
-            raise TypeError("batch must be one batch of prompts, without answers; collate it with phase='eval'")
+        if not batch.for_generation:
+            raise TypeError(
+                "batch must be a batch of prompts, without answers; use generate.preset, or load and collate with "
+                "phase='eval' or, for seq2seq, data_split='dev'"
+            )
+        if batch.tokens.ndim != 2:
+            raise TypeError(f"batch must be one batch, not a stack of shape {list(batch.tokens.shape)}; index it")
         settings = recipe_of(batch.config).decoding_settings()
         if (max_steps is None and settings.max_steps is None) or (end_ids is None and not settings.end_ids):
             raise TypeError("this recipe does not say where an answer ends; pass max_steps= and end_ids=")

@@ -87,7 +87,7 @@ def frames_of(config: Config, tokens: np.ndarray, lengths: np.ndarray) -> tuple[
     """Return the frames of prompts whose `tokens` lie end to end, and how many blanks each then has."""
     bounds = boundaries(lengths)
     blanks = np.diff(np.flatnonzero(config.is_blank(tokens)).searchsorted(bounds))
-    frame = config.frame(lengths, blanks, np.where(lengths > 0, np.append(tokens, 0)[bounds[1:] - 1], -1))
+    frame = config.frame(lengths, blanks, np.where(lengths > 0, np.pad(tokens, (1, 0))[bounds[1:]], -1))
     return frame, blanks + frame.appended
 
 

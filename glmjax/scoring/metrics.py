@@ -60,18 +60,22 @@ def accuracy_totals(batch: AnyBatch, logits: AnyArray) -> AccuracyTotals:
     return AccuracyTotals((counted & ~wrong).sum(), counted.sum())
 
 
-def word_perplexity(totals: LossTotals, words: int) -> float:
+def word_perplexity(totals: LossTotals, words: int | None) -> float:
     """Spread a whole pass's loss over the text's words in place of its tokens, so that tokenizers can be compared.
 
     This is the "adjusted" perplexity that is published for WikiText.
 
     Args:
         words: The `words` of what `load` returned: the text's words, less each document's first.
-            For LAMBADA, the number of examples.
+            It counts all of the text, so score all of it, not a `part`. For LAMBADA, the number of examples.
 
     >>> round(word_perplexity(LossTotals(np.log([64.0]), np.array([6]), ("windows",)), 3))
     4
     """
     checks.made_by("totals", totals, LossTotals, "glmjax.loss_totals")
+    if words is None:
+        raise ValueError(
+            "words is None, as it is for a corpus or ids; load the text itself, or use totals.perplexity()"
+        )
     count = checks.integer("words", words, 1, 2**63 - 1)
     return LossTotals(np.array([sum(totals.loss.tolist())]), np.array([count]), ("words",)).perplexity()

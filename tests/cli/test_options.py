@@ -98,6 +98,7 @@ def test_help_imports_no_heavy_library():
     ("line", "message"),
     [
         ("show missing.jsonl --preset chatglm-v1", "missing.jsonl"),
+        ("show pairs.jsonl --preset seq2seq-custom --split dev", "use --part or, for a task, --set data_split=NAME"),
         ("show missing --preset glm-base", "missing"),
         ("show pairs.jsonl --preset chatglm-1", "Did you mean 'chatglm-v1'"),
         ("show {pairs} --tokenizer pairs.jsonl", "pairs.jsonl"),

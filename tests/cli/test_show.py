@@ -82,3 +82,9 @@ def test_a_prompt_for_evaluation_shows_its_reference(run, pairs):
     out = run(f"show {pairs} --set phase=eval --row 1").out
     assert "text: 77[gmask][sop]\n" in out
     assert "references: 8888" in out
+
+
+def test_a_place_without_a_target_shows_none():
+    config = glmjax.scoring.LastWordConfig(seq_length=8)
+    lines = render(glmjax.collate(config, glmjax.Pairs.from_lists([[7]], [[0]]))).splitlines()
+    assert [line.split()[3:5] for line in lines[4:9]] == [["-", "0"]] * 4 + [["0", "1"]]

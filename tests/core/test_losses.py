@@ -100,3 +100,10 @@ def test_refusals_and_extremes():
         dataclasses.replace(totals, tokens=np.array([0])).perplexity()
     with pytest.raises(TypeError, match=r"batch must come from glmjax\.collate"):
         glmjax.loss_totals(LOGITS, BATCH)
+
+
+def test_check_names_the_batch_of_a_stack_that_holds_a_flagged_row():
+    stack = jax.tree.map(lambda leaf: np.stack([leaf, leaf]), BATCH)
+    stack.status[1, 2] = glmjax.Status.BAD_RATIO
+    with pytest.raises(ValueError, match=r"row 2 of batch \[1\] has status BAD_RATIO \(1 of 8"):
+        stack.check()

@@ -148,8 +148,10 @@ def test_sampling_keeps_to_the_likeliest_ids():
 
 def test_misuse_is_named():
     batch = glmjax.collate(CONFIG, PROMPTS)
-    with pytest.raises(TypeError, match="batch of prompts"):
+    with pytest.raises(TypeError, match=r"batch of prompts.*phase='eval'.*seq2seq, data_split='dev'"):
         Decoding.start(glmjax.collate(CONFIG.replace(phase="train"), PROMPTS))
+    with pytest.raises(TypeError, match=r"not a stack of shape \[1, 4, 16\]"):
+        Decoding.start(jax.tree.map(lambda leaf: np.asarray(leaf)[None], batch))
     with pytest.raises(TypeError, match="one id for each of the 4 rows"):
         Decoding.start(batch).advance(np.zeros((4, 1), np.int32))
     with pytest.raises(TypeError, match="outside jit"):

@@ -48,7 +48,8 @@ def test_a_file_gives_the_windows_of_its_corpus():
     assert windows.words == 3 + 2
     assert str(loaders[0].origins(0)[3][0]) == "news.jsonl, line 4, tokens 0:11"
     assert str(loaders[1].origins(0)[3][0]) == "news.jsonl, line 4 (document 2, tokens 0:11)"
-    assert scoring.load([[1, 2, 3]], config).words is None
+    with pytest.raises(ValueError, match="words is None, as it is for a corpus or ids"):
+        scoring.word_perplexity(glmjax.LossTotals(np.ones(1), np.ones(1), ()), scoring.load([[1, 2, 3]], config).words)
     with pytest.raises(ValueError, match="was loaded for overlapping_eval=6"):
         Loader(windows, config.replace(overlapping_eval=2), 1)
 
