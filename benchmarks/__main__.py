@@ -35,7 +35,7 @@ def line(result: Result) -> str:
     ratios = {name: seconds / result.ours for name, seconds in result.peers.items()}
     target = ""
     if case.target:
-        target = f"{case.target:g}× {'met' if next(iter(ratios.values())) >= case.target else 'MISSED'}"
+        target = f"{round(case.target, 2):g}× {'met' if next(iter(ratios.values())) >= case.target else 'MISSED'}"
     cells = (
         *(case.recipe, case.interface, case.shape, _figure(result.ours * 1e6)),
         ", ".join(f"{name} {_figure(ratio)}×" for name, ratio in ratios.items()),

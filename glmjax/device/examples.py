@@ -49,14 +49,14 @@ class ExampleLayout:
     def _pieces(self) -> Pieces:
         return Pieces.join(self.lengths, self.width)
 
-    def spread(self, column: Array) -> Array:
-        """Give each token its example's entry of `column`. With one example that is a scalar."""
-        return column[0] if len(column) == 1 else self._pieces.spread(column)
+    def spread(self, column: Array, bound: int | None = None) -> Array:
+        """Give each token its example's entry of `column`, as `Pieces.spread` does. With one example it is a scalar."""
+        return column[0] if len(column) == 1 else self._pieces.spread(column, bound)
 
     @functools.cached_property
     def start(self) -> Array:
         """The first index of each token's example."""
-        return self.spread(self.starts)
+        return self.spread(self.starts, self.width)
 
     @functools.cached_property
     def position(self) -> Array:
@@ -70,7 +70,7 @@ class ExampleLayout:
         """
         if len(stored) == 1:
             return window(values, shift, self.width)  # spares a gather, which is scalar code
-        return take(values, self.position + self.spread(offsets(stored) + shift))
+        return take(values, self.position + self.spread(offsets(stored), len(values)) + shift)
 
     def weights(self, scored: Array, loss_per: str) -> Array:
         """Weigh the `scored` tokens so that each "token" or each "example" counts 1."""

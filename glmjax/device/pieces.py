@@ -50,10 +50,15 @@ class Pieces:
         """Which tokens open their piece."""
         return self._marks > 0
 
-    def spread(self, column: Array) -> Array:
-        """Give each token its piece's entry of `column`: [P] to [width]."""
+    def spread(self, column: Array, bound: int | None = None) -> Array:
+        """Give each token its piece's entry of `column`: [P] to [width].
+
+        Args:
+            bound: No entry lies further from 0. A small one halves the memory that the result takes.
+        """
         if len(self.starts) > _FEW:
-            return look_up(materialize(jnp.pad(column, (1, 0))), self._numbers)
+            table = column.astype(jnp.int16) if bound is not None and bound < 2**15 else column
+            return look_up(materialize(jnp.pad(table, (1, 0))), self._numbers).astype(column.dtype)
         token = iota(self.width)
         values, nearest = jnp.zeros(self.width, column.dtype), jnp.zeros(self.width, jnp.int32)
         for start, value in zip(self.starts, column, strict=True):

@@ -67,6 +67,11 @@ class PackedExamples:
     def __len__(self) -> int:
         return self.plan.rows
 
+    def widen_to(self, other: "PackedExamples") -> None:
+        """Make the arrays of these rows at least as wide as the other's."""
+        self._slots = max(self._slots, other._slots)
+        self._array_widths = {name: max(own, other._array_widths[name]) for name, own in self._array_widths.items()}
+
     def members(self, numbers: ArrayLike, stream: Stream | None = None) -> np.ndarray:
         """Return [len(numbers), K]: the numbers of the examples in these rows, then -1."""
         return self.plan.members(np.asarray(numbers, np.int64), self._slots, stream)

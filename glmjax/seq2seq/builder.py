@@ -15,7 +15,7 @@ from glmjax.core.batch import Batch
 from glmjax.core.packed import Packed
 from glmjax.core.pairs import Pairs
 from glmjax.device.examples import ExampleLayout, window
-from glmjax.device.tables import offsets, previous, take
+from glmjax.device.tables import iota, offsets, previous, take
 from glmjax.glm.common_row import AnswerSlots, PartASlots, common_row
 from glmjax.seq2seq.config import Config
 from glmjax.seq2seq.framing import TaskFrame
@@ -57,7 +57,9 @@ class Surround(NamedTuple):
 def _read(layout: ExampleLayout, values: Array, first: Array | int) -> Array:
     """Give each token the entry of `values` at its position plus its example's `first`."""
     if len(layout.lengths) > 1 and len(values):
-        return take(values, layout.position + (first if isinstance(first, int) else layout.spread(first)))
+        bound = len(values) + layout.width
+        shift = first if isinstance(first, int) else layout.spread(first.clip(-bound, bound), bound)
+        return take(values, layout.position + shift)
     if isinstance(first, int):  # one example is copied, which is far faster than looking it up
         return window(values, first, layout.width)
     padded = jnp.pad(values, layout.width)
@@ -69,7 +71,7 @@ def _part_a(config: Config, around: Surround, packed: Packed, layout: ExampleLay
     stored, head, index = packed.stored["prompt_lengths"], len(around.head), layout.position
     first = offsets(stored) + (stored - kept) * around.keeps_end - head
     text = _read(layout, packed.examples.prompts, first if around.keeps_end or len(kept) > 1 else -head)
-    stop = layout.spread(kept) + head
+    stop = layout.spread(kept, around.room) + head
     if around.head:
         text = jnp.where(index < head, _read(layout, jnp.array(around.head, jnp.int32), 0), text)
     if around.tail:
@@ -90,16 +92,19 @@ def build(config: Config, row: Pairs | FramedPairs | Packed) -> Batch:
     framed = not around.head
     blanks = pairs.blank if framed else around.blank + kept * (around.blank >= len(around.head))
 
-    separator = separators if isinstance(separators, int) else layout.spread(separators)
-    index, length, real = layout.position, layout.spread(answers), layout.spread(layout.lengths) > 0
+    separator = separators if isinstance(separators, int) else layout.spread(separators, config.width)
+    index, length, real = layout.position, layout.spread(answers, len(pairs.answers)), layout.length > 0
     step = index - separator
     word = _read(layout, pairs.answers, -separators if isinstance(separators, int) else offsets(answers) - separators)
-    word = jnp.where(step < length, word, jnp.where(step == length, ids.eop, ids.eos))
-    in_answer = (step >= 0) & (index < layout.spread(layout.lengths) if config.mask_pad_token else real)
+    word, before = (  # XLA shifts what it has read far faster than what it has to compute
+        jnp.where(at < length, text, jnp.where(at == length, ids.eop, ids.eos))
+        for at, text in ((step, word), (step - 1, previous(word)))
+    )
+    in_answer = (step >= 0) & (iota(layout.width) < layout.length if config.mask_pad_token else real)
     filled = common_row(
         ids,
         PartASlots((step < 0) & real, _part_a(config, around, packed, layout, kept), index),
-        AnswerSlots(in_answer, step, word, previous(word), length, layout.spread(blanks)),
+        AnswerSlots(in_answer, step, word, before, length, layout.spread(blanks, config.width)),
         config.block_position_encoding,
     )
 

@@ -69,7 +69,9 @@ class PackedRows:
 
     def only(self, part: Subset) -> "PackedRows":
         """Return a reader that packs just these examples."""
-        return PackedRows(self.examples, part, self.config, self.stream, self.packed.widths)
+        reader = PackedRows(self.examples, part, self.config, self.stream, self.packed.widths)
+        reader.packed.widen_to(self.packed)  # or each batch would be copied, to widen it
+        return reader
 
 
 class Stretches(NamedTuple):
@@ -130,6 +132,7 @@ class PackedDocuments(ExcerptReader):
         """Return a reader that packs just this text."""
         reader = copy.copy(self)
         reader._pack(text)
+        reader._slots = max(reader._slots, self._slots)  # or each batch would be copied, to widen it
         return reader
 
     def plan(self, numbers: np.ndarray) -> Excerpts:
