@@ -3,6 +3,7 @@
 from glmjax import glm
 from glmjax.core import checks
 from glmjax.core.config import with_data_split
+from glmjax.glm.use import check_positions
 from glmjax.host.tokenizers import AnyTokenizer, load_tokenizer
 from glmjax.seq2seq.config import Config, InfillConfig
 from glmjax.seq2seq.framing import word_ids
@@ -31,6 +32,7 @@ INFILL_PRESETS: dict[str, dict[str, object]] = {
     "blank": _published(256, 200, dataset="yahoo", special_ids="bert"),
 }
 PRESETS = TASK_PRESETS | INFILL_PRESETS
+_LENGTHS = ("src_seq_length", "tgt_seq_length")
 
 
 def preset(
@@ -43,6 +45,7 @@ def preset(
 
     Args:
         like: The config that pre-trained the model, which supplies its special ids, positions and `task_mask`.
+            The preset's lengths shrink to fit its position table, and longer ones of yours are refused.
         tokenizer: Supplies the special ids, and those of the task's fixed words.
 
     >>> preset("gigaword").width, preset("gigaword", split="test").width
@@ -50,9 +53,13 @@ def preset(
     """
     settings, options = PRESETS[checks.choice("preset", name, PRESETS)], with_data_split(options)
     loaded = None if tokenizer is None else load_tokenizer(tokenizer)
-    if name in INFILL_PRESETS:
-        return InfillConfig.for_model(settings, options, like, loaded)
-    if loaded is not None:
+    kind = InfillConfig if name in INFILL_PRESETS else Config
+    if isinstance(like, glm.Config):
+        usual = kind.from_options(**settings)
+        settings = settings | {each: min(getattr(usual, each), like.num_positions - 1) for each in _LENGTHS}
+    if kind is Config and loaded is not None:
         task = TASKS[checks.choice("task", str((settings | options)["task"]), TASKS)]
         settings = settings | {"words": word_ids(task, loaded)}
-    return Config.for_model(settings, options, like, loaded)
+    config = kind.for_model(settings, options, like, loaded)
+    check_positions(like, **{each: getattr(config, each) for each in _LENGTHS})
+    return config

@@ -108,6 +108,22 @@ def texts(words, count=600):
     return seq2seq.Words.from_lists([words] * count, 24)
 
 
+@pytest.mark.parametrize("name", ["custom", "infill"])
+def test_rows_stay_inside_the_position_table_of_the_model(name):
+    like = glm.preset("base", seq_length=32, max_position_embeddings=40)
+    config, text = seq2seq.preset(name, like=like), list(range(200, 300))
+    rows = Pairs.from_lists([text], [text]) if name == "custom" else seq2seq.Words.from_lists([[[id_] for id_ in text]])
+    assert 32 < collate(config, rows).positions.max() < like.num_positions
+    for option in ("src_seq_length", "tgt_seq_length"):
+        with pytest.raises(ValueError, match=f"41 positions, so {option}=41 must be at most 40"):
+            seq2seq.preset(name, like=like, **{option: 41})
+
+
+def test_a_published_run_keeps_the_lengths_that_its_model_has_room_for():
+    config = seq2seq.preset("cnn_dm", like=glm.preset("base", max_position_embeddings=1024))
+    assert (config.src_seq_length, config.tgt_seq_length) == (608, 160)
+
+
 def test_every_set_of_words_is_equally_likely_and_new_with_each_key():
     rows = texts([[1], [2, 3], [4], [5], [6]])
     batch, other = collate(INFILL, rows), collate(INFILL, rows, KEY + 1)
