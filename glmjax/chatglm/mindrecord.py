@@ -64,7 +64,8 @@ def _conversation(config: Config, ids: np.ndarray, labels: np.ndarray) -> Conver
         raise ValueError(f"it has {len(ids)} ids; set seq_length={len(ids)}")
     ids = _without_padding(config, ids)
     if len(ids) == len(labels) and (ids[-1] != config.eos_id or scored[-1]):  # a cut row: one more id lies past its end
-        ids, scored = np.append(ids, labels[-1] if scored[-1] else config.pad_id), np.append(scored, False)
+        ids = np.concatenate([ids, [labels[-1] if scored[-1] else config.pad_id]])
+        scored = np.concatenate([scored, [False]])
     elif ids[-1:].tolist() == [config.eos_id]:
         ids = ids[:-1]
     else:

@@ -108,7 +108,10 @@ class BaseBatch(PerRow):
             )
 
     def show(self, tokenizer: "Tokenizer | None" = None, *, rows: int = 2, tokens: int = 200) -> "Html":
-        """Draw the first `rows` rows in a notebook, at most `tokens` of each, as text if given a tokenizer."""
+        """Draw the first `rows` rows in a notebook, at most `tokens` of each, as text if given a tokenizer.
+
+        `str` of the result is HTML, in which the text is escaped.
+        """
         from glmjax.study import html  # the one call that leaves the core
 
         if not self._has_values():

@@ -41,7 +41,8 @@ class Config(SizedConfig):
             `seq_length // 64`, and at least 2.
         loss_per: "objective" gives each denoiser of a mixture its share of the loss; "token" keeps weights 0 or 1.
         sentinel_ids: The markers of a row's first span, its second, and so on.
-        modes: The ids that open a row, by the name in its denoiser's `mode`.
+        modes: The ids that open a row, by the name in its denoiser's `mode`, as in `{"R": [5], "S": [6], "X": [7]}`.
+            By default they spell [NLU], [S2S] and [NLG] in T5's vocabulary.
 
     >>> config = Config()
     >>> config.row_length, config.seq_length, config.decoder_width  # tokens of text, encoder and decoder

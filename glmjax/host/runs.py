@@ -8,10 +8,13 @@ import numpy as np
 from glmjax.core.rows import BaseRows
 from glmjax.host.loader import Loader
 from glmjax.host.loader.merging import layout, merge, widest_filler
+from glmjax.host.loader.steps import ByStep
 
 
 def check_loader(loader: Loader) -> Loader:
     """Return `loader` if it is one."""
+    if isinstance(loader, ByStep):
+        raise TypeError("give the Loader itself, not its by_step")
     if not isinstance(loader, Loader):
         raise TypeError(f"loader must be a glmjax.Loader, got {loader!r:.80}")
     return loader

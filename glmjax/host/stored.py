@@ -33,6 +33,7 @@ def load_mindrecord(
 
     Args:
         source: A folder, a list of files, or a file, which stands for all the shards written with it.
+            A causal config reads a folder's files by the number after "mindrecord", and then by name.
         config: A `causal` config, or the `chatglm` config that the rows were made with.
         data_start_index: How many files to leave out at the start.
         columns: The files' own names for "input_ids" and, in ChatGLM's rows, "labels".

@@ -45,6 +45,11 @@ def test_a_number_that_could_count_either_is_refused(call, remedy):
         call()
 
 
+def test_a_study_asks_for_the_loader_itself():
+    with pytest.raises(TypeError, match="the Loader itself, not its by_step"):
+        study.across_seeds(HALVES.by_step, range(2))
+
+
 @pytest.mark.parametrize("kind", [jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit])
 def test_a_sharded_step_has_the_batch_and_the_weight_of_the_whole(kind):
     loader = Loader(Mixture(TEXTS), SHORT, 8, accumulation=2, epochs=1)

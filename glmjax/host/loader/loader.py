@@ -48,7 +48,7 @@ class Loader:
         batch_size: The rows of one optimizer step, over all ranks.
         seed: Up to 64 bits. It decides the order of the data and, unless `blank_seed` is given, the blanks.
         rank, world_size: This process's place among the data-parallel ones. `rank="env"` reads both from
-            RANK and WORLD_SIZE, or from RANK_ID and RANK_SIZE.
+            the variables of torchrun, Ascend, MPI or Slurm.
         accumulation: Cuts each step into so many micro-batches.
         order: "shuffle" anew each epoch, "sequential", "random" with replacement, or Transformer-XL's "lanes".
             "sampled" draws GLM's rows from random places, which is its default in training without `epochs`.
@@ -255,7 +255,10 @@ class Loader:
         return whole * self.accumulation + micro
 
     def to_global(self, rows: BaseRows, sharding: Sharding) -> BaseRows:
-        """Make this process's rows its part of global JAX arrays, sharded by row. Starts a JAX back end."""
+        """Make this process's rows its part of global JAX arrays, sharded by row. Starts a JAX back end.
+
+        For the stacked rows of `by_step`, `sharding` is still that of one micro-batch.
+        """
         return to_global(rows, sharding, rows.index.shape[-1] * self.world_size)
 
     @functools.cached_property
