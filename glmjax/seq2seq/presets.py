@@ -40,8 +40,7 @@ def preset(
 ) -> Config | InfillConfig:
     """Return the config of one of `PRESETS`, with any option overridden.
 
-    "custom", "summary" and "infill" are for your own data, and hide padding. The others have a published run's rows,
-    but where that slid a window over a long SQuAD context, here the context is cut.
+    "custom", "summary" and "infill" are for your own data, and hide padding. The others have a published run's rows.
 
     Args:
         like: The config that pre-trained the model, which supplies its special ids, positions and `task_mask`.

@@ -22,6 +22,7 @@ class PublishedData(NamedTuple):
         replace: What is replaced in every text, in this order.
         sentence_mark: What separates sentences. A source loses it, and in a target it becomes "[SEP]".
         tokens: Which of "[SEP]" and "[UNK]" then stand for the special token.
+        all_answered: Whether every question has an answer, so that a model learns none for a window without it.
     """
 
     files: Mapping[str, str] | None = None
@@ -29,6 +30,7 @@ class PublishedData(NamedTuple):
     replace: Mapping[str, str] = {}
     sentence_mark: str = ""
     tokens: tuple[str, ...] = ()
+    all_answered: bool = False
 
     def clean(self, text: str, is_target: bool = False) -> str:
         """Strip a field's text, and undo the data set's tokenizing.
@@ -57,7 +59,7 @@ DATASETS = {
         tokens=("[UNK]",),
     ),
     "squad": _squad("v2.0"),
-    "squad_v1": _squad("v1.1"),
+    "squad_v1": _squad("v1.1")._replace(all_answered=True),
     "yahoo": PublishedData(replace={"_UNK": "[UNK]"}, tokens=("[UNK]",)),
 }
 

@@ -18,11 +18,12 @@ from glmjax.host.ragged import Ragged
 from glmjax.host.templates.template import fields_of
 from glmjax.host.tokenizers import Tokenizer
 from glmjax.seq2seq.config import Config, SharedConfig
-from glmjax.seq2seq.framing import FramedSource, TaskFrame, join, word_ids
+from glmjax.seq2seq.framing import FramedSource, join
 from glmjax.seq2seq.published import encode_with
 from glmjax.seq2seq.records import ExampleTexts, dataset_of, questions_of, records_of, texts_of
 from glmjax.seq2seq.rows import FramedPairs, Words
 from glmjax.seq2seq.tasks import TASKS
+from glmjax.seq2seq.windows import Example, Windows
 
 BLANK_MARK = "<blank>"
 _SPACED_MARK = re.compile(rf"\s*{BLANK_MARK}")
@@ -37,9 +38,12 @@ class Seq2SeqExamples(Ragged[FramedPairs | Words]):
 
     Attributes:
         references: For rows to generate from, the right answers of each example as text, by `extras["numbers"]`.
+        questions: Beside those, the number of each example's question. The windows of a long source share one, so
+            keep only the likeliest of their answers.
     """
 
     references: Sequence[tuple[str, ...]] = ()
+    questions: Sequence[int] = ()
 
 
 class _Reading:
@@ -49,6 +53,7 @@ class _Reading:
         self.config, self.tokenizer, self.bad = config, tokenizer, bad
         self.origins, self.left_out = RecordOrigins(), LeftOut()
         self.references: list[tuple[str, ...]] = []
+        self.questions: list[int] = []
         self.decode = functools.cache(tokenizer.decode)
         find, ids = tokenizer.vocabulary.find, config.ids
         known = {"[SEP]": (ids.sep, find("[SEP]", "sep_token")), "[UNK]": (ids.unk, find("[UNK]", "unk_token"))}
@@ -74,21 +79,21 @@ class _Reading:
             if len(rows.index):
                 yield rows if self.config.training else rows.replace(numbers=rows.index + np.int32(first))
 
-    def keep(self, record: Record, texts: ExampleTexts) -> None:
-        self.origins.extend([place_of(record)])
+    def keep(self, record: Record, texts: ExampleTexts, count: int = 1) -> None:
+        self.origins.extend([place_of(record)] * count)
         if not self.config.training:
-            self.references.append(tuple(answer.strip() for answer in texts.answers))
+            self.references += [tuple(answer.strip() for answer in texts.answers)] * count
+            self.questions += [self.questions[-1] + 1 if self.questions else 0] * count
 
-    def pairs(self, chunk: _Chunk, frame: Callable[[list[list[int]]], FramedSource]) -> FramedPairs:
+    def pairs(self, chunk: _Chunk, frame: Callable[[list[list[int]], list[int]], list[Example]]) -> FramedPairs:
         texts = [text for _, each in chunk for text in (*each.parts, *(each.answers[:1] or [""]))]
-        encoded, sources, answers = iter(encode_with(self.tokenizer, texts, self.tokens)), [], []
+        encoded, examples = iter(encode_with(self.tokenizer, texts, self.tokens)), []
         for record, each in chunk:
             *parts, answer = itertools.islice(encoded, len(each.parts) + 1)
             with self.bad.at(record):
-                sources.append(frame(parts))
-                answers.append(answer)
-                self.keep(record, each)
-        return join(sources, answers)
+                examples += (own := frame(parts, answer))
+                self.keep(record, each, len(own))
+        return join([source for source, _ in examples], [answer for _, answer in examples])
 
     def short_words(self, ids: list[int]) -> Iterator[list[int]]:
         """Make each token a word, but keep together those of one character, which has 4 bytes at most."""
@@ -115,11 +120,11 @@ class _Reading:
 
     def task(self, path: Source, config: Config, reading: ReadOptions) -> Iterator[FramedPairs | Words]:
         task = TASKS[config.task]
-        inputs, frame = list(fields_of(task.parts)), TaskFrame(config, word_ids(task, self.tokenizer))
+        inputs, frame = list(fields_of(task.parts)), Windows(config, self.tokenizer)
         outputs = [field for field in fields_of(task.target) if field not in inputs]
         records = records_of(path, config, inputs + outputs, () if config.training else outputs, self.bad, reading)
         questions = (each for _, found in parse_records(records, questions_of, self.bad) for each in found)
-        return self.parts(questions, lambda each: texts_of(each, task, config), lambda c: self.pairs(c, frame.fill))
+        return self.parts(questions, lambda each: texts_of(each, task, config), lambda c: self.pairs(c, frame))
 
     def texts(self, path: Source, reading: ReadOptions) -> Iterator[FramedPairs | Words]:
         def parse(record: Record) -> list[ExampleTexts]:
@@ -137,7 +142,7 @@ class _Reading:
             return [ExampleTexts((_SPACED_MARK.sub(BLANK_MARK, f" {text}"),), [f" {whole}"] if whole else [])]
 
         def encode(chunk: _Chunk) -> FramedPairs:
-            return self.pairs(chunk, lambda parts: FramedSource(parts[0], 0, 0)).replace(blank=None)
+            return self.pairs(chunk, lambda parts, whole: [(FramedSource(parts[0], 0, 0), whole)]).replace(blank=None)
 
         records = records_of(path, self.config, ["source", "target"], ["target"], self.bad, reading)
         for rows in self.parts(records, parse, encode):
@@ -180,5 +185,5 @@ def load(
             raise no_example(path, bad, describe_left_out(state.left_out))
         examples = Seq2SeqExamples.join(itertools.chain([first], parts), recipe_of(config).limits(), state.origins)
     assert isinstance(examples, Seq2SeqExamples)
-    examples.left_out, examples.references = state.left_out, state.references
+    examples.left_out, examples.references, examples.questions = state.left_out, state.references, state.questions
     return finish(examples, config, tokenizer)

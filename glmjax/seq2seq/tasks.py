@@ -19,6 +19,7 @@ class Task:
         pattern: One `BLANK`, and strings in which `{field}` stands for a field's text. Each is tokenized on its own.
         cut: The part of the pattern that is cut to make Part A fit.
         keep: What it keeps: its "start", its "end", or the text around another part's first occurrence in it.
+        windows: Whether `load` instead splits it into overlapping windows, for answers that quote it.
         target: The answer, which eop follows.
         blank: The blank's token under `task_mask`. Otherwise it is MASK.
         eos: Whether eos closes Part A.
@@ -32,6 +33,7 @@ class Task:
     pattern: tuple[str | Token | Role, ...]
     cut: str
     keep: str = "start"
+    windows: bool = False
     target: str = " {target}"
     blank: str = "sMASK"
     eos: bool = False
@@ -44,6 +46,7 @@ class Task:
         if self.parts.count(self.cut) != 1:
             raise ValueError(f"cut must be a part with a field that the pattern has once, got {self.cut!r}")
         checks.choice("keep", self.keep, ["start", "end", *(part for part in self.parts if part != self.cut)])
+        checks.flag("windows", self.windows)
         checks.choice("blank", self.blank, ("MASK", "sMASK", "gMASK"))
         if not (isinstance(self.target, str) and list(fields_of(self.target))):
             raise ValueError(f"target must be a string that names a field, such as ' {{target}}', got {self.target!r}")
@@ -68,7 +71,11 @@ def text_of_word(part: str | Token) -> str:
 TASKS = {
     "summary": Task(pattern=(BLANK, " Content:", " {source}"), cut=" {source}"),
     "squad": Task(
-        pattern=(" {question}", BLANK, Token("."), " {source}"), cut=" {source}", target=" {answer}", no_answer="N/A"
+        pattern=(" {question}", BLANK, Token("."), " {source}"),
+        cut=" {source}",
+        windows=True,
+        target=" {answer}",
+        no_answer="N/A",
     ),
     "cmrc": Task(
         pattern=("问题：{question}答案：", BLANK, "{source}"), cut="{source}", target=" {answer}", blank="MASK"

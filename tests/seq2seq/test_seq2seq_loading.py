@@ -129,6 +129,51 @@ def test_squad_and_cmrc_as_published(tmp_path):
     assert found == [(f"<ENC>It rained in May. Question:<MASK> Answer: {a}", " When?") for a in ("May", "in May")]
 
 
+def alphabet(answer):
+    """In the built-in vocabulary each letter is a token. Beside this question, 13 tokens hold 8 of the context's."""
+    return {"context": "abcdefghijklmnopqrs", "question": "?", "answers": [answer] * bool(answer)}
+
+
+WINDOWS = [f"<ENC> ?<MASK>.{text}" for text in (" abcdefg", "fghijklm", "lmnopqrs")]
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "taught"),
+    [
+        ("squad", "op", {0: " N/A", 1: " N/A", 2: " op"}),
+        ("squad", "fg", {0: " fg", 1: " fg", 2: " N/A"}),
+        ("squad", None, dict.fromkeys(range(3), " N/A")),
+        ("squad_v1", "op", {2: " op"}),
+    ],
+)
+def test_a_window_teaches_only_an_answer_that_it_holds(name, answer, taught):
+    found, _ = read([alphabet(answer)], name, src_seq_length=13)
+    assert found == [(WINDOWS[number], target) for number, target in taught.items()]
+
+
+def test_an_answer_that_is_no_quotation_stays_with_the_cut_context():
+    with pytest.warns(CutWarning):
+        assert read([alphabet("yes")], "squad", src_seq_length=13)[0] == [(WINDOWS[0], " yes")]
+
+
+@pytest.mark.parametrize("name", ["squad", "squad_v1"])
+def test_every_window_is_tested_whatever_the_answer(name):
+    records = [alphabet("op"), alphabet("b") | {"context": "abc"}, alphabet("b")]
+    found, examples = read(records, name, src_seq_length=13, split="dev")
+    assert [prompt for prompt, _ in found] == [*WINDOWS, "<ENC> ?<MASK>. abc", *WINDOWS]
+    assert (examples.questions, examples.references) == ([0, 0, 0, 1, 2, 2, 2], [("op",)] * 3 + [("b",)] * 4)
+    assert examples.take(np.arange(7)).numbers.tolist() == list(range(7))
+
+
+@given(st.integers(1, 26), st.integers(6, 20))
+def test_windows_leave_no_text_out(letters, length):
+    context = "abcdefghijklmnopqrstuvwxyz"[:letters]
+    found, _ = read([alphabet("a") | {"context": context}], "squad", src_seq_length=length, split="dev")
+    texts = [prompt.partition(".")[2] for prompt, _ in found]
+    assert "".join(dict.fromkeys("".join(texts))) == f" {context}" and max(map(len, texts)) <= length - 5
+    assert sum(context[-1] in text for text in texts) == 1
+
+
 @given(
     st.lists(st.text("ab'\" ", min_size=1).map("x{}x".format), min_size=1, max_size=3, unique=True), st.integers(0, 5)
 )
@@ -154,13 +199,13 @@ def test_text_without_spaces_has_many_words_of_whole_characters():
 
 
 def test_cuts_are_reported_and_an_example_without_room_is_a_bad_record():
-    records = [{"source": "abcdef", "question": question, "answer": "abc"} for question in ("q", "q" * 6)]
+    records = [{"source": "abcdef", "question": question, "answer": "yes"} for question in ("q", "q" * 6)]
     lengths = {"src_seq_length": 10, "tgt_seq_length": 4}
     with pytest.raises(BadRecord, match="2: the parts that cannot be cut take 10 tokens"):
         read(records, "squad", **lengths)
     with pytest.warns(CutWarning, match="src_seq_length=12 and tgt_seq_length=5 would keep them whole"):
         found, examples = read(records, "squad", {"skip_bad": BadRecords()}, **lengths)
-    assert found == [("<ENC> q<MASK>. abcd", " abc")]
+    assert found == [("<ENC> q<MASK>. abcd", " yes")]
     with pytest.raises(ValueError, match="src_seq_length"):
         glmjax.Loader(examples, seq2seq.preset("squad", special_ids="gpt2"), 1)
 
