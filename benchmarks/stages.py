@@ -66,8 +66,10 @@ def cases(size: str) -> Iterator[Case]:
             yield beside_plain(name, f"stage {STAGES}", ours, theirs, late, 10**4)
 
         cycle = max(tokens // (2 * LENGTH * rows * STEPS), 1)  # within the epoch that the short rows began
-        in_order = glmjax.Loader(corpus, pangu, rows, order="sequential", steps=10**9)
-        longer = in_order.replace(config={0: pangu.replace(seq_length=LENGTH // 4), 2: pangu})
+        # Both read the same text. If they shared a corpus, only the first would map and check its blocks.
+        in_order = glmjax.Loader(glmjax.Corpus.open(folder), pangu, rows, order="sequential", steps=10**9)
+        configs = {0: pangu.replace(seq_length=LENGTH // 4), 2: pangu}
+        longer = in_order.replace(source=glmjax.Corpus.open(folder), config=configs)
         yield beside_plain("causal", "after shorter rows", longer, in_order, 2, cycle)
         packed = glmjax.Loader(corpus, pangu, rows, pack=LENGTH)
         yield beside_plain(
