@@ -102,11 +102,13 @@ def _peak_bytes(work: Work) -> int:
 
 def _time(work: Work, calls: "itertools.count[int]", seconds: float) -> list[float]:
     times: list[float] = []
-    while sum(times) < seconds:
+    spent = 0.0
+    while spent < seconds:
         call = next(calls)
         start = time.perf_counter()
         jax.block_until_ready(work(call))
         times.append(time.perf_counter() - start)
+        spent += times[-1]
     return times
 
 

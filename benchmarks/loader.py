@@ -91,7 +91,9 @@ def _steps(folder: Path, config: Any, rows: int, then: Any = None) -> Work:
     return work
 
 
-def _floor(rows: int, length: int) -> Work:
+def written_rows(rows: int, length: int) -> Work:
+    """Return work that only writes the rows of `STEPS` steps."""
+
     def work(_: int) -> None:
         for _ in range(STEPS):
             np.full((rows, length), 1, np.int32), np.full((rows, length), True)
@@ -107,7 +109,7 @@ def _corpus_cases(folder: Path, rows: int, shape: str, all_recipes: bool) -> Ite
         Documents(glmjax.Corpus.open(folder)),
     )
     blocks, indices = _datasets().BlockDataset(documents, tokenizer, length), itertools.count()
-    common = {"floor": _floor(rows, length), "batches": STEPS}
+    common = {"floor": written_rows(rows, length), "batches": STEPS}
 
     def drawn(_: int) -> list[Any]:
         return [blocks[next(indices)] for _ in range(rows)]

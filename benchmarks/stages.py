@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import glmjax
 from benchmarks.glm_original import SENTENCE_ENDS
 from benchmarks.harness import Case, Work, unequal
-from benchmarks.loader import STEPS, generated
+from benchmarks.loader import STEPS, generated, written_rows
 from glmjax import causal, glm
 
 SHAPES = {"small": (32, 10**6), "usual": (256, 10**8), "large": (256, 10**9)}
@@ -51,6 +51,7 @@ def cases(size: str) -> Iterator[Case]:
                 f"{shape}, {what}",
                 work,
                 peers,
+                floor=written_rows(rows, LENGTH),
                 batches=STEPS,
                 target=TARGET,
                 peer_batches=dict.fromkeys(peers, STEPS),
